@@ -1,0 +1,82 @@
+"""From raw scores to percentiles and alerts, by figures frozen when the detector was fitted."""
+
+from enum import IntEnum
+from functools import cached_property
+from typing import Self
+
+import numpy as np
+from numpy.typing import NDArray
+from pydantic import Field, model_validator
+
+from crad_models.features import Floats, Frozen
+
+# Percentiles are kept closer together towards the top, where alerts are.
+_LEVELS = np.concatenate([np.linspace(0, 0.9, 90, endpoint=False), 1 - np.geomspace(0.1, 1e-6, 200), [1]])
+_TIE = 1e-4  # Scores within this share of each other count as tied: rounding must not decide an alert.
+
+
+class AlertKind(IntEnum):
+    NONE = 0
+    TARGET = 1
+    NOVEL = 2
+
+
+class AlertBudget(Frozen):
+    """`rate` is the share of traffic that may raise alerts; `novel_share` of those go to novel events."""
+
+    rate: float = Field(default=0.005, gt=0, lt=1)
+    novel_share: float = Field(default=0.1, ge=0, lt=1)
+
+
+class Calibration(Frozen):
+    budget: AlertBudget
+    score_cutoff: float
+    novelty_cutoff: float | None
+    scores: tuple[float, ...] = Field(min_length=1)
+    percentiles: tuple[float, ...]
+
+    @model_validator(mode="after")
+    def _check_curve(self) -> Self:
+        if len(self.scores) != len(self.percentiles):
+            raise ValueError("each score needs one percentile")
+        return self
+
+    @cached_property
+    def _curve(self) -> NDArray[np.float64]:
+        return np.array([self.scores, self.percentiles])
+
+    def risk(self, score: Floats) -> Floats:
+        return np.asarray(np.interp(score, self._curve[0], self._curve[1]), np.float32)
+
+    def kinds(self, score: Floats, novelty: Floats) -> NDArray[np.int8]:
+        """An `AlertKind` for each event. One that passes both cut-offs is a target."""
+        kinds = np.zeros(len(score), np.int8)
+        if self.novelty_cutoff is not None:
+            kinds[novelty > self.novelty_cutoff] = AlertKind.NOVEL
+        kinds[score > self.score_cutoff] = AlertKind.TARGET
+        return kinds
+
+
+def cutoff(values: Floats, count: float) -> float:
+    """A threshold that about `count` of the values exceed. It lies in a gap between them, above any tie."""
+    ranked = np.sort(values).astype(np.float64)
+    last_quiet = ranked[max(0, len(ranked) - 1 - round(count))]
+    clear = last_quiet + _TIE * abs(last_quiet) + 1e-12
+    above = ranked[ranked > clear]
+    return float((last_quiet + above[0]) / 2 if len(above) else clear)
+
+
+def calibrate(score: Floats, novelty: Floats, budget: AlertBudget) -> Calibration:
+    """Spend the budget on a sample of traffic. Novel alerts are counted among events that raise no target alert."""
+    alerts = budget.rate * len(score)
+    score_cutoff = cutoff(score, alerts * (1 - budget.novel_share))
+    quiet = novelty[score <= score_cutoff]
+    quantiles = np.quantile(score.astype(np.float64), _LEVELS)
+    distinct, first = np.unique(quantiles, return_index=True)
+    return Calibration(
+        budget=budget,
+        score_cutoff=score_cutoff,
+        novelty_cutoff=cutoff(quiet, alerts * budget.novel_share) if budget.novel_share else None,
+        scores=tuple(distinct),
+        percentiles=tuple(_LEVELS[first]),
+    )

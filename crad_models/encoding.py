@@ -1,0 +1,105 @@
+"""From field values to the networks' inputs.
+
+The compact columns come first: each number on a robust scale, a flag for each number that can be missing, and
+one column for each frequent category and for all others. CR-GAN reads only these. GAD also reads the bins after
+them: ramps from 0 to 1 between a number's quantiles, which let a small network draw sharp boundaries.
+"""
+
+from collections.abc import Sequence
+from itertools import pairwise
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+from torch import Tensor
+
+from crad_models.errors import ModelError
+from crad_models.features import Features, Texts
+from crad_models.profiles import CategoryProfile, NumberProfile
+
+_FARTHEST = 1e4  # In spreads from the median. Beyond it all values are alike, and every score stays finite.
+
+
+class _Vocabulary:
+    """Finds each value's column among a field's. The last one takes all values that the profile lacks."""
+
+    def __init__(self, profile: CategoryProfile) -> None:
+        values = np.array([value.encode() for value in profile.values], dtype=np.bytes_)
+        self.width = len(values) + 1
+        self._columns = np.argsort(values)
+        self._sorted = values[self._columns]
+
+    def columns(self, values: Texts) -> NDArray[np.intp]:
+        if not len(self._sorted):
+            return np.zeros(len(values), np.intp)
+        nearest = np.searchsorted(self._sorted[:-1], values)
+        return np.where(self._sorted[nearest] == values, self._columns[nearest], self.width - 1)
+
+
+class Encoder:
+    def __init__(
+        self, numbers: Sequence[NumberProfile], categories: Sequence[CategoryProfile], device: torch.device
+    ) -> None:
+        def floats(values: Sequence[float]) -> Tensor:
+            return torch.tensor(values, dtype=torch.float32, device=device)[:, None]
+
+        def indices(values: Sequence[int]) -> Tensor:
+            return torch.tensor(values, dtype=torch.int64, device=device)
+
+        self.device = device
+        self._vocabularies = [_Vocabulary(profile) for profile in categories]
+        flagged = [field for field, profile in enumerate(numbers) if profile.can_be_missing]
+        bins = [(field, *edges) for field, profile in enumerate(numbers) for edges in pairwise(profile.knots)]
+        one_hot = [len(numbers) + field for field, each in enumerate(self._vocabularies) for _ in range(each.width)]
+
+        self._median = floats([profile.median for profile in numbers])
+        self._spread = floats([profile.spread for profile in numbers])
+        self._flagged = indices(flagged)
+        self._one_hot_starts = np.cumsum([0] + [each.width for each in self._vocabularies])[:-1]
+        self._bin_field = indices([field for field, _, _ in bins])
+        self._bin_start = floats([low for _, low, _ in bins])
+        self._bin_width = floats([min(max(high - low, 1e-30), 1e38) for _, low, high in bins])
+        self._bin_usual = floats([float(high <= numbers[field].median) for field, _, high in bins])
+        self._widths = [len(numbers), len(flagged), len(one_hot), len(bins)]
+
+        self.compact_width = sum(self._widths[:-1])
+        self.field_of_column = torch.cat([indices([*range(len(numbers)), *flagged, *one_hot]), self._bin_field])
+
+    def __call__(self, features: Features) -> Tensor:
+        """One row an event. In memory the columns are contiguous, which makes each step below one plain sweep."""
+        values = self._numbers(features)
+        encoded = values.new_empty(sum(self._widths), len(features))
+        scaled, flags, one_hot, bins = encoded.split(self._widths)
+
+        missing = values.isnan()
+        flags.copy_(missing[self._flagged])
+        values = torch.where(missing, self._median, values)
+        distance = ((values - self._median) / self._spread).clamp_(-_FARTHEST, _FARTHEST)
+        torch.copysign(distance.abs().log1p_(), distance, out=scaled)
+
+        torch.index_select(values, 0, self._bin_field, out=bins)
+        bins.sub_(self._bin_start).div_(self._bin_width).clamp_(0, 1).sub_(self._bin_usual)
+
+        if self._vocabularies:
+            pairs = zip(self._vocabularies, features.categories, strict=True)
+            columns = np.stack([each.columns(texts) for each, texts in pairs]) + self._one_hot_starts[:, None]
+            one_hot.zero_().scatter_(0, torch.from_numpy(columns).to(self.device), 1.0)
+        return encoded.T
+
+    def _numbers(self, features: Features) -> Tensor:
+        given, expected = (
+            (features.numbers.shape[1], len(features.categories)),
+            (len(self._median), len(self._vocabularies)),
+        )
+        if given != expected:
+            raise ModelError("the detector reads {} numbers and {} categories, not {} and {}".format(*expected, *given))
+        return torch.from_numpy(as_float32(features.numbers.T)).to(self.device)
+
+
+def as_float32(numbers: NDArray[np.floating]) -> NDArray[np.float32]:
+    """A copy at the precision that the networks work in. Infinity is refused: it must not pass as normal."""
+    with np.errstate(over="ignore"):
+        narrow = numbers.astype(np.float32, order="C")
+    if np.isinf(narrow).any():
+        raise ModelError("a number is infinite or beyond ±3.4e38; use NaN for a missing value")
+    return narrow

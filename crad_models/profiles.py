@@ -1,0 +1,55 @@
+"""What training data says about each field: enough to encode its values and to say what is usual."""
+
+import numpy as np
+from pydantic import Field
+
+from crad_models.features import Floats, Frozen, Texts
+
+# Fraud lives in the tails, so they get narrower bins than the middle.
+_KNOT_QUANTILES = (0.001, 0.02, 0.2, 0.5, 0.8, 0.98, 0.999)
+_MOST_CATEGORIES = 64
+_FEWEST_SIGHTINGS = 3
+
+
+class NumberProfile(Frozen):
+    median: float
+    usual_range: tuple[float, float]
+    spread: float = Field(gt=0)
+    knots: tuple[float, ...]
+    can_be_missing: bool
+
+
+class CategoryProfile(Frozen):
+    """The frequent values, commonest first. The empty string stands for a missing value."""
+
+    values: tuple[str, ...]
+
+    @property
+    def commonest(self) -> str:
+        return self.values[0] if self.values else ""
+
+    def usual_beside(self, value: str) -> str | None:
+        """What to call usual next to `value`. For a field that is mostly missing, another value says more."""
+        other = next(filter(None, self.values), value)
+        return self.commonest or (other if other != value else None)
+
+
+def profile_number(column: Floats) -> NumberProfile:
+    present = column[~np.isnan(column)].astype(np.float64)
+    values = present if len(present) else np.zeros(1)
+    low, median, high = np.quantile(values, [0.05, 0.5, 0.95], method="nearest")
+    # A field that is nearly always one value has no middle range to measure.
+    spread = (high - low) / 3.3 or values.std() or 1.0
+    return NumberProfile(
+        median=median,
+        usual_range=(low, high),
+        spread=min(max(spread, 1e-30), 1e37),
+        knots=tuple(np.unique(np.quantile(values, _KNOT_QUANTILES, method="nearest"))),
+        can_be_missing=len(present) < len(column),
+    )
+
+
+def profile_category(column: Texts) -> CategoryProfile:
+    values, counts = np.unique(column, return_counts=True)
+    commonest = np.argsort(-counts, kind="stable")[:_MOST_CATEGORIES]
+    return CategoryProfile(values=tuple(values[i].decode() for i in commonest if counts[i] >= _FEWEST_SIGHTINGS))
