@@ -1,0 +1,52 @@
+# Every setting, at its default. Keep only those that you change.
+# A variable overrides the file: CRAD_KAFKA__GROUP_ID sets kafka.group_id, and CRAD_DEVICE sets device.
+
+kafka:
+  bootstrap_servers: localhost:9092 # Comma-separated, or a list.
+  api_version: null # Such as "2.3". Unset, it is negotiated with the broker.
+  group_id: crad # Workers in one group share the input's partitions.
+  max_message_bytes: 1000000 # The most that crad sends in one record. A topic's own lower limit wins.
+
+topics:
+  input: transactions
+  alerts: crad.alerts
+  dead_letters: crad.dead-letters
+  scored: crad.scored # The feature log.
+
+# For the topics that crad creates. It never changes a topic that exists.
+retention:
+  alerts_days: 30
+  dead_letters_days: 5 # Short, because dead letters keep their bytes, card numbers included.
+  scored_days: 120 # Long enough for chargebacks to arrive.
+
+redis:
+  url: redis://localhost:6379/0
+  prefix: crad # Give each deployment that shares a Redis its own.
+
+# A micro-batch closes when it is this large, or this long after its first event arrived.
+batch:
+  max_events: 8192
+  max_wait_ms: 10
+
+# How `crad fit`, `replay` and `demo --data` read a file. Columns that are not listed are guessed.
+# The model keeps the outcome, so `crad run` and `crad score` do not read this section.
+events:
+  id_field: event_id
+  label_field: label
+  numbers: []
+  categories: []
+  ignore: []
+
+alerts:
+  rate: 0.005 # The share of traffic that may raise an alert. `crad fit` freezes it in the model.
+  novel_share: 0.1 # The part of those alerts that goes to novel events. Also frozen in the model.
+  reasons: 3 # The most reasons in an alert.
+  include: [] # Fields to copy into an alert's `event`, beside those that the model reads.
+
+metrics:
+  host: 127.0.0.1 # In a container, use 0.0.0.0.
+  port: 9464
+
+device: auto # auto, cpu or cuda.
+log_level: info # debug, info, warning or error.
+shutdown_seconds: 20 # How long a worker waits for Kafka's acknowledgements after SIGTERM.

@@ -1,0 +1,1 @@
+"""The crad service and command."""

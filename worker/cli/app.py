@@ -1,0 +1,123 @@
+"""The commands and their options. Each imports what it needs when it runs, so that `--help` is quick."""
+
+import os
+import sys
+from enum import StrEnum
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from worker.errors import CradError
+
+app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
+models = typer.Typer(no_args_is_help=True, help="The models published to Redis.")
+app.add_typer(models, name="models")
+
+Config = Annotated[
+    Path | None,
+    typer.Option(metavar="FILE", envvar="CRAD_CONFIG", help="Settings. By default crad.yaml, if there is one."),
+]
+EventFile = Annotated[Path, typer.Argument(metavar="FILE", help="Events, as .csv, .tsv, .jsonl or .parquet.")]
+ModelFile = Annotated[Path, typer.Argument(metavar="MODEL", help="A file that `crad fit` wrote.")]
+Seed = Annotated[int, typer.Option(min=0, max=2**32 - 1, metavar="N", help="The same seed gives the same result.")]
+
+
+class Role(StrEnum):
+    SCORER = "scorer"
+
+
+@app.callback()
+def crad(config: Config = None) -> None:
+    """Streaming fraud detection on Kafka, for teams with few labels."""
+    if config:
+        os.environ["CRAD_CONFIG"] = str(config)
+
+
+@app.command()
+def demo(
+    data: Annotated[Path | None, typer.Option(metavar="FILE", help="Your labelled events, not simulated ones.")] = None,
+    seed: Seed = 0,
+    summary: Annotated[Path | None, typer.Option(metavar="FILE.json", help="Also write the summary here.")] = None,
+    config: Config = None,
+) -> None:
+    """Fit, publish, stream and check the alerts, on embedded servers."""
+    from worker.cli.demo import demo
+
+    demo(config, data, seed, summary)
+
+
+@app.command()
+def fit(
+    file: EventFile,
+    out: Annotated[Path | None, typer.Option(metavar="MODEL", help="Where to write the model.")] = None,
+    seed: Seed = 0,
+    publish: Annotated[bool, typer.Option("--publish", help="Make it the serving model.")] = False,
+    config: Config = None,
+) -> None:
+    """Train a model. The `label` column holds fraud, legit, low_risk, 1, 0 or nothing."""
+    from worker.cli.fit import fit
+
+    fit(config, file, out, seed, publish)
+
+
+@app.command()
+def score(
+    model: ModelFile,
+    file: EventFile,
+    out: Annotated[Path, typer.Option(metavar="FILE", help="The scores, as .csv, .tsv, .jsonl or .parquet.")],
+    config: Config = None,
+) -> None:
+    """Score a file, with the same results as the stream."""
+    from worker.cli.score import score
+
+    score(config, model, file, out)
+
+
+@app.command()
+def run(
+    role: Annotated[Role, typer.Option(help="What this process does.")] = Role.SCORER, config: Config = None
+) -> None:
+    """Score the input topic with the serving model, until SIGTERM."""
+    from worker.cli.run import run
+
+    run(config)
+
+
+@app.command()
+def replay(
+    file: EventFile,
+    topic: Annotated[str, typer.Option(help="Where to send them. Other systems may read this topic too.")],
+    key: Annotated[str | None, typer.Option(metavar="FIELD", help="The records' key. By default the id.")] = None,
+    rate: Annotated[float | None, typer.Option(min=0.001, metavar="N", help="At most N events a second.")] = None,
+    config: Config = None,
+) -> None:
+    """Send a file's rows to a topic as JSON events, without their labels."""
+    from worker.cli.replay import replay
+
+    replay(config, file, topic, key, rate)
+
+
+@models.command()
+def publish(model: ModelFile, config: Config = None) -> None:
+    """Make a model the serving one. Running workers take it up within seconds."""
+    from worker.cli.models import publish
+
+    publish(config, model)
+
+
+@models.command("list")
+def list_models(config: Config = None) -> None:
+    """List the published models, newest first."""
+    from worker.cli.models import list_models
+
+    list_models(config)
+
+
+def main() -> None:
+    try:
+        app(prog_name="crad")
+    except CradError as error:
+        sys.exit(f"crad: {error}")
+    except OSError as error:
+        sys.exit(f"crad: {error.filename}: {error.strerror}" if error.filename else f"crad: {error}")

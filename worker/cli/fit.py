@@ -1,0 +1,65 @@
+from pathlib import Path
+
+import torch
+
+from crad_models import Detector, dump_model, load_model
+from worker.cli.output import console, progress_bar
+from worker.errors import CradError
+from worker.files.fitting import TrainingData
+from worker.files.reader import read_table
+from worker.files.writer import check_output, replacing
+from worker.registry.store import ModelStore
+from worker.settings import Settings, load_settings
+
+_FEW_ALERTS = 5
+
+
+def fit(config: Path | None, file: Path, out: Path | None, seed: int, publish: bool) -> None:
+    settings = load_settings(config)
+    if not out and not publish:
+        raise CradError("say where the model goes: --out MODEL, --publish, or both")
+    store = ModelStore(settings.redis) if publish else None
+    if out:
+        check_output(out, file)
+    elif store:
+        store.serving()  # With no file to fall back on, find out now if Redis is away.
+
+    data = dump_model(fit_aloud(TrainingData.read(read_table(file), settings), settings, seed))
+    version = load_model(data, "cpu").version
+    if out:
+        with replacing(out) as written:
+            written.write(data)
+        console.print(f"Wrote model {version} to {out}.")
+    if store:
+        store.publish(version, data)
+        console.print(f"Published model {version}.")
+
+
+def fit_aloud(data: TrainingData, settings: Settings, seed: int) -> Detector:
+    schema = data.inferred.schema
+    console.print(f"Fitting on {len(data.labels):,} events from {data.table.path}.")
+    for title, names in (("Numbers", schema.numbers), ("Categories", schema.categories)):
+        if names:
+            console.print(f"  {title} ({len(names)}): {', '.join(names[:12])}{', ...' * (len(names) > 12)}")
+    for name, role in data.inferred.left_out.items():
+        console.print(f"  Left out: `{name}` {role.value}.")
+    if empty := len(data.table) - len(data.labels):
+        console.print(f"  Left out: {empty:,} rows that have none of these fields.")
+    if not schema.id_field:
+        console.print(f"  There is no `{settings.events.id_field}` column, so events will be named by their place.")
+
+    torch.set_num_threads(1)  # These networks are too small to gain from more, and results would vary with cores.
+    with progress_bar("Training") as progress:
+        detector = data.fit(settings, seed, progress)
+
+    record = detector.description.training
+    console.print(
+        f"  Labels: {record.fraud:,} fraud, {record.legit:,} legit, {record.low_risk:,} low_risk, "
+        f"{record.unlabelled:,} unlabelled. CR-GAN set aside {record.cleaned:,} unlabelled rows as possible fraud."
+    )
+    if not record.fraud:
+        console.print(f"  With no fraud in a `{settings.events.label_field}` column, the model only finds what is odd.")
+    console.print(f"  Cut-offs are set for alerts on {100 * settings.alerts.rate:g}% of traffic like this.")
+    if record.calibration_rows * settings.alerts.rate < _FEW_ALERTS:
+        console.print(f"  They rest on only {record.calibration_rows:,} rows, so the real rate may be far from that.")
+    return detector

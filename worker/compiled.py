@@ -1,0 +1,19 @@
+"""Compiles the few loops that numpy cannot express."""
+
+from collections.abc import Callable
+from typing import ParamSpec, TypeVar, cast
+
+import numba
+import numpy as np
+from numpy.typing import NDArray
+
+Bytes = NDArray[np.uint8]
+Integers = NDArray[np.int64]
+
+_P = ParamSpec("_P")
+_R = TypeVar("_R")
+
+
+def compiled(function: Callable[_P, _R]) -> Callable[_P, _R]:
+    """Compiled code checks no bounds: the function itself must, wherever an index comes from outside."""
+    return cast(Callable[_P, _R], numba.njit(cache=True)(function))

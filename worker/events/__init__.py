@@ -1,0 +1,1 @@
+"""From the bytes of records to events, and from scores to messages. Nothing here does IO."""

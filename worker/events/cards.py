@@ -1,0 +1,95 @@
+"""Masks anything shaped like a card number, keeping its last four digits.
+
+That shape is 13 to 19 digits that do not begin with 0 or 1 and that pass the Luhn check, written together or in
+groups of up to six, with a space or a dash between them.
+"""
+
+import numpy as np
+
+from worker.compiled import Bytes, compiled
+
+_FEWEST_DIGITS, _MOST_DIGITS, _LONGEST_GROUP, _SHOWN_DIGITS = 13, 19, 6, 4
+_SHORTEST_DIGEST = 32
+_ZERO, _NINE, _SPACE, _DASH, _POINT, _STAR, _A, _F = b"09 -.*af"
+_LOWER_CASE = 0x20
+
+
+@compiled
+def _is_digit(text: Bytes, at: int) -> bool:
+    return bool(0 <= at < len(text) and _ZERO <= text[at] <= _NINE)
+
+
+@compiled
+def _is_digest(text: Bytes) -> bool:
+    """A UUID or a hex digest. One in some hundreds holds a run of digits that would pass for a card."""
+    letters = digits = 0
+    for at in range(len(text)):
+        if _is_digit(text, at):
+            digits += 1
+        elif _A <= (text[at] | _LOWER_CASE) <= _F:
+            letters += 1
+        elif text[at] != _DASH and text[at] != 0:
+            return False
+    return letters > 0 and letters + digits >= _SHORTEST_DIGEST
+
+
+@compiled
+def _card_end(text: Bytes, start: int) -> int:
+    """Where the longest card number that begins at `start` ends, or `start` if none does."""
+    end, at, digits, group = start, start, 0, 0
+    luhn, luhn_shifted = 0, 0  # The Luhn sum if the number ended here, and if one more digit followed.
+    while _is_digit(text, at) and digits < _MOST_DIGITS:
+        digit = int(text[at]) - _ZERO
+        luhn, luhn_shifted = luhn_shifted + digit, luhn + (2 * digit - 9 if digit > 4 else 2 * digit)
+        digits, group, at = digits + 1, group + 1, at + 1
+        if _is_digit(text, at):
+            continue
+        if digits >= _FEWEST_DIGITS and luhn % 10 == 0 and (group == digits or group <= _LONGEST_GROUP):
+            end = at
+        if 4 <= group <= _LONGEST_GROUP and at < len(text) and (text[at] == _SPACE or text[at] == _DASH):
+            group, at = 0, at + 1
+    return end
+
+
+@compiled
+def mask_in_place(text: Bytes) -> None:
+    if len(text) < _FEWEST_DIGITS or _is_digest(text):
+        return
+    for start in range(len(text) - _FEWEST_DIGITS + 1):
+        if not _ZERO + 2 <= text[start] <= _NINE or _is_digit(text, start - 1):
+            continue
+        if _is_digit(text, start - 2) and text[start - 1] == _POINT:
+            continue
+        digits = 0
+        for at in range(_card_end(text, start) - 1, start - 1, -1):
+            if _is_digit(text, at):
+                digits += 1
+                if digits > _SHOWN_DIGITS:
+                    text[at] = _STAR
+
+
+def mask_bytes(text: bytes) -> bytes:
+    if len(text) < _FEWEST_DIGITS:
+        return text
+    copy = np.frombuffer(bytearray(text), np.uint8)
+    mask_in_place(copy)
+    return copy.tobytes()
+
+
+def mask_value(value: object) -> object:
+    """A JSON value with its card numbers masked. A masked number becomes a string."""
+    if isinstance(value, int | float):
+        if not 1e12 <= value < 1e19 or value != int(value):
+            return value
+        digits = str(int(value))
+        if isinstance(value, float) and value > 2**53:  # Its last digits are lost, so the Luhn check says nothing.
+            return value if digits[0] == "1" else "*" * len(digits)
+        masked = mask_value(digits)
+        return value if masked == digits else masked
+    if isinstance(value, str):
+        return mask_bytes(value.encode()).decode()
+    if isinstance(value, list):
+        return [mask_value(item) for item in value]
+    if isinstance(value, dict):
+        return {mask_value(name): mask_value(item) for name, item in value.items()}
+    return value

@@ -1,0 +1,75 @@
+"""Kafka records in bulk, and the messages that crad sends."""
+
+from dataclasses import dataclass
+from enum import StrEnum
+from typing import Any, NamedTuple
+
+from numpy.typing import NDArray
+
+from worker.compiled import Bytes, Integers
+
+PARTITION, OFFSET, TIMESTAMP, KEY_START, KEY_SIZE, VALUE_START, VALUE_SIZE = range(7)
+COLUMNS = 7
+
+
+class Source(NamedTuple):
+    topic: str
+    partition: int
+    offset: int
+
+
+@dataclass(frozen=True)
+class Records:
+    """One buffer, and a table with a row for each record that says where in it the key and value lie.
+
+    A size of -1 stands for null.
+    """
+
+    topic: str
+    data: Bytes
+    table: Integers
+
+    def __len__(self) -> int:
+        return len(self.table)
+
+    def __getitem__(self, rows: slice | NDArray[Any]) -> "Records":
+        return Records(self.topic, self.data, self.table[rows])
+
+    def key(self, row: int) -> bytes | None:
+        start, size = self.table[row, KEY_START : KEY_SIZE + 1].tolist()
+        return None if size < 0 else self.data[start : start + size].tobytes()
+
+    def value(self, row: int) -> bytes:
+        start, size = self.table[row, VALUE_START : VALUE_SIZE + 1].tolist()
+        return self.data[start : start + max(size, 0)].tobytes()
+
+    def source(self, row: int) -> Source:
+        return Source(self.topic, *self.table[row, PARTITION : OFFSET + 1].tolist())
+
+
+class Fault(StrEnum):
+    """Why a record was refused. These are the values of a metric's label, so there are few."""
+
+    MALFORMED = "malformed"
+    INVALID_FIELD = "invalid_field"
+    NO_FEATURES = "no_features"
+    UNREADABLE_BATCH = "unreadable_batch"
+
+
+class Refusal(NamedTuple):
+    source: Source
+    key: bytes | None
+    value: bytes
+    fault: Fault
+    reason: str
+
+
+class Message(NamedTuple):
+    topic: str
+    key: bytes | None
+    value: bytes
+    headers: tuple[tuple[str, bytes], ...] = ()
+
+    @property
+    def size(self) -> int:
+        return len(self.key or b"") + len(self.value) + sum(len(name) + len(value) for name, value in self.headers)

@@ -1,0 +1,1 @@
+"""Reading, fitting on and scoring users' files."""

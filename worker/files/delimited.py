@@ -1,0 +1,81 @@
+"""Reads CSV and TSV with every cell as text, so that no value is changed by a guess at its type."""
+
+import csv
+from collections import Counter
+from collections.abc import Iterator
+from itertools import chain, islice
+from pathlib import Path
+from typing import TextIO
+
+import polars as pl
+
+from worker.errors import CradError
+from worker.files.table import Table
+
+_SEPARATORS = "\t;|,"  # On a tie the first wins: commas also turn up inside numbers.
+_SAMPLE_LINES = 50
+_CHUNK_ROWS = 2000
+# `1,234` could mean either, so only other groupings tell.
+_SURE_DECIMAL_COMMA = r"^[+-]?([\d.]+,(\d{1,2}|\d{4,}|\d+[eE][+-]?\d+)|0,\d+)$"
+
+Row = tuple[int, list[str]]
+
+
+def read_delimited(path: Path, text: TextIO) -> Table:
+    sample = list(islice(text, _SAMPLE_LINES))
+    separator = max(_SEPARATORS, key=lambda each: _usual_width(sample, each))
+    rows = _rows(path, chain(sample, text), separator)
+    header = _header(path, rows, _usual_width(sample, separator))
+    positions = {str(index): pl.String for index in range(len(header))}
+    chunks, places = [pl.DataFrame(schema=positions)], []
+    while chunk := list(islice(rows, _CHUNK_ROWS)):
+        places += [line for line, _ in chunk]
+        cells = [row if len(row) == len(header) else _fitted(path, line, row, header) for line, row in chunk]
+        chunks.append(pl.DataFrame(cells, schema=positions, orient="row"))
+
+    named = {str(index): name for index, name in enumerate(header) if name}
+    frame = pl.concat(chunks, rechunk=True).select(pl.col(*named).str.strip_chars().replace("", None)).rename(named)
+    sure = frame.select(pl.any_horizontal(pl.all().str.contains(_SURE_DECIMAL_COMMA).any())).item()
+    return Table(path, frame, pl.Series(places, dtype=pl.Int64), "line", decimal_comma=sure)
+
+
+def _usual_width(sample: list[str], separator: str) -> int:
+    rows = csv.reader(sample, delimiter=separator, skipinitialspace=True)
+    widths = Counter(len(row) for row in rows if any(row))
+    return max(widths, key=lambda width: (widths[width], width), default=0)
+
+
+def _rows(path: Path, lines: Iterator[str], separator: str) -> Iterator[Row]:
+    """The rows that are not blank, each with the line on which it starts."""
+    reader = csv.reader(lines, delimiter=separator, skipinitialspace=True, strict=True)
+    line = 1
+    try:
+        for row in reader:
+            if any(map(str.strip, row)):
+                yield line, row
+            line = reader.line_num + 1
+    except csv.Error as error:
+        raise CradError(f"{path}, line {line}: {error}; check the quotes in that row") from error
+
+
+def _header(path: Path, rows: Iterator[Row], width: int) -> list[str]:
+    """The first row that names most columns. Rows above it are titles."""
+    for line, row in rows:
+        names = [name.strip() for name in row]
+        uses = Counter(filter(None, names))
+        if 2 * uses.total() > width and not names[0].startswith("# "):
+            name, count = uses.most_common(1)[0]
+            if count > 1:
+                raise CradError(f"{path}, line {line}: the header has two columns named `{name}`; rename one")
+            return names
+    raise CradError(f"{path} has no header row that names its columns")
+
+
+def _fitted(path: Path, line: int, row: list[str], header: list[str]) -> list[str]:
+    """A row may differ from the header only by empty cells at its end."""
+    if any(map(str.strip, row[len(header) :])) or any(header[len(row) :]):
+        raise CradError(
+            f"{path}, line {line}: the row has {len(row)} cells, but the header has {len(header)}; "
+            "mend or remove it, and put quotes round any value that holds the separator"
+        )
+    return (row + [""] * len(header))[: len(header)]

@@ -1,0 +1,45 @@
+"""Fits a detector on a user's file."""
+
+from dataclasses import dataclass
+
+from crad_models import AlertBudget, Detector, Features, ModelError, fit_detector
+from crad_models.features import Labels
+from crad_models.training import Progress
+from worker.errors import CradError
+from worker.files.cells import read_features, read_labels
+from worker.files.inference import Inferred, infer_schema
+from worker.files.table import Table
+from worker.settings import Settings
+
+
+@dataclass(frozen=True)
+class TrainingData:
+    table: Table
+    inferred: Inferred
+    features: Features
+    labels: Labels
+
+    @classmethod
+    def read(cls, table: Table, settings: Settings) -> "TrainingData":
+        """Rows with no feature at all are left out, as the stream would refuse them."""
+        if not len(table):
+            raise CradError(f"{table.path} has no rows")
+        inferred = infer_schema(table, settings.events)
+        features, labels = read_features(table, inferred.schema), read_labels(table, settings.events.label_field)
+        usable = ~features.blank()
+        return cls(table, inferred, features[usable], labels[usable])
+
+    def fit(self, settings: Settings, seed: int, progress: Progress) -> Detector:
+        budget = AlertBudget(rate=settings.alerts.rate, novel_share=settings.alerts.novel_share)
+        try:
+            return fit_detector(
+                self.inferred.schema,
+                self.features,
+                self.labels,
+                budget=budget,
+                seed=seed,
+                device=settings.device,
+                progress=progress,
+            )
+        except ModelError as error:
+            raise CradError(f"cannot fit {self.table.path}: {error}") from error

@@ -1,0 +1,110 @@
+"""Works out from a file which columns are numbers, which are categories, and which are no features at all."""
+
+import re
+from dataclasses import dataclass
+from enum import Enum
+
+import polars as pl
+from pydantic import ValidationError
+
+from crad_models.features import Schema
+from worker.errors import CradError
+from worker.files.cells import BOOLEANS, NO_NUMBER, is_flat, words
+from worker.files.table import Table
+from worker.settings import EventSettings, describe_invalid
+
+_SAMPLE_ROWS = 10_000
+_FEW_VALUES = 64
+_MOST = 0.8
+# Loose on purpose: a column of `$1,200.50` must be refused cell by cell, not quietly taken for categories.
+_NUMBER = r"^[-+−(]?\p{Sc}?\s?[-+−]?[.,]?\d[\d.,'’\s]*(e[-+]?\d+)?\s?[\p{Sc}%)-]?$"  # noqa: RUF001
+_DATES = (r"\d{1,4}[-/.]\d{1,2}[-/.]\d{2,4}", r"\d{1,2}[- ][a-z]{3,9}[- ]\d{2,4}", r"[a-z]{3,9} \d{1,2}, \d{4}")
+_TIME = rf"^({'|'.join(_DATES)})($|[ t,])|^\d\d?:\d\d"
+_ID_NAME = re.compile(r"(^|[\W_])(id|ID|Id)$|[a-z]I[dD]$")
+_UNUSABLE_NAME = re.compile(r'["\\\x00-\x1f]')
+
+
+class Role(Enum):
+    """Those after the first two are reasons to leave a column out."""
+
+    NUMBER = "a number"
+    CATEGORY = "a category"
+    IDENTIFIER = "looks like an identifier"
+    TIME = "holds dates or times"
+    NESTED = "holds lists, objects or bytes"
+    EMPTY = "is empty"
+    LABEL_COPY = "copies the label"
+    UNUSABLE_NAME = "has a quote, backslash or line break in its name"
+
+
+@dataclass(frozen=True)
+class Inferred:
+    schema: Schema
+    left_out: dict[str, Role]
+
+
+def guess_role(column: pl.Series) -> Role:
+    if _UNUSABLE_NAME.search(column.name):
+        return Role.UNUSABLE_NAME
+    if not is_flat(column):
+        return Role.NESTED
+    if column.dtype.is_temporal():
+        return Role.TIME
+    present = column.drop_nulls()
+    sample = words(present.sample(min(len(present), _SAMPLE_ROWS), seed=0))
+    sample = sample.filter(~sample.is_in(NO_NUMBER))
+    if sample.is_empty():
+        return Role.EMPTY
+
+    def mostly(pattern: str) -> bool:
+        return sample.str.contains(pattern).sum() >= _MOST * len(sample)
+
+    distinct = sample.n_unique()
+    if mostly(_TIME):
+        return Role.TIME
+    if mostly(r"^(\d{13,}(\.0)?|\d\.\d{12,}e\+?1[2-8]|(\d{4}[ -]){3}\d+)$"):
+        return Role.IDENTIFIER if distinct > _FEW_VALUES or not _ID_NAME.search(column.name) else Role.CATEGORY
+    if _ID_NAME.search(column.name):
+        return Role.IDENTIFIER if distinct > min(_FEW_VALUES, len(sample) / 2) else Role.CATEGORY
+    if mostly(f"{_NUMBER}|^({'|'.join(BOOLEANS)}|-?inf(inity)?)$") and not sample.str.contains(r"^0\d+$").any():
+        return Role.NUMBER
+    return Role.IDENTIFIER if distinct > max(len(sample) / 2, 10) else Role.CATEGORY
+
+
+def infer_schema(table: Table, settings: EventSettings) -> Inferred:
+    """The settings have the last word on any column that they name; the others are guessed."""
+    id_field, label_field = table.find(settings.id_field), table.find(settings.label_field)
+    for name, found in (("id_field", id_field), ("label_field", label_field)):
+        if (
+            found is None
+            and name in settings.model_fields_set
+            and getattr(settings, name) != getattr(EventSettings(), name)
+        ):
+            raise CradError(f"{table.path} has no column `{getattr(settings, name)}`, which events.{name} names")
+    named = (*settings.numbers, *settings.categories)
+    if label_field and label_field in map(table.find, named):
+        raise CradError(f"`{label_field}` is the label, so it cannot be listed as a number or a category")
+
+    settled = {id_field, label_field, *map(table.find, (*named, *settings.ignore))}
+    roles = {column.name: guess_role(column) for column in table.frame if column.name not in settled}
+    if label_field:
+        label = table.frame[label_field]
+        roles |= {name: Role.LABEL_COPY for name in roles if _copies(table.frame[name], label)}
+
+    def having(role: Role) -> tuple[str, ...]:
+        return tuple(name for name in roles if roles[name] is role)
+
+    numbers, categories = settings.numbers + having(Role.NUMBER), settings.categories + having(Role.CATEGORY)
+    if not numbers and not categories:
+        raise CradError(f"{table.path} has no column that can serve as a number or a category")
+    try:
+        schema = Schema(id_field=id_field, numbers=numbers, categories=categories)
+    except ValidationError as error:
+        raise CradError(f"the events settings are wrong: {describe_invalid(error)}") from None
+    return Inferred(schema, {name: role for name, role in roles.items() if name not in schema.fields})
+
+
+def _copies(column: pl.Series, label: pl.Series) -> bool:
+    if not (is_flat(column) and is_flat(label)) or label.n_unique() < 2:
+        return False
+    return all(words(column.head(rows)).equals(words(label.head(rows))) for rows in (100, len(label)))

@@ -1,0 +1,19 @@
+"""Scores a user's file with the same detector code as the stream."""
+
+import polars as pl
+
+from crad_models import Detector
+from worker.files.cells import read_features, read_ids
+from worker.files.table import Table
+
+
+def score_table(detector: Detector, table: Table) -> pl.DataFrame:
+    """One row an event. A row with no feature at all, which the stream would refuse, gets no score."""
+    features = read_features(table, detector.schema)
+    ids = read_ids(table, detector.schema.id_field)
+    scores = detector.score(features)
+    usable = pl.lit(pl.Series(~features.blank()))
+    frame = pl.DataFrame(
+        {"event_id": ids, "score": scores.score, "novelty": scores.novelty, "risk": scores.risk, "alert": scores.alert}
+    )
+    return frame.with_columns(pl.when(usable).then(pl.col("score", "novelty", "risk")), pl.col("alert") & usable)

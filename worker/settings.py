@@ -1,0 +1,158 @@
+"""Settings: defaults, overridden by a YAML file, overridden by CRAD_* variables."""
+
+from pathlib import Path
+from typing import Annotated, Literal, Self
+
+from pydantic import BaseModel, ConfigDict, Field, SecretStr, ValidationError, field_validator, model_validator
+from pydantic_settings import BaseSettings, PydanticBaseSettingsSource, SettingsConfigDict, SettingsError
+from ruamel.yaml import YAML
+from ruamel.yaml.error import MarkedYAMLError, YAMLError
+
+from worker.errors import CradError
+
+DEFAULT_FILE = Path("crad.yaml")
+
+TOPIC_PATTERN = r"^[A-Za-z0-9._-]{1,249}$"
+
+TopicName = Annotated[str, Field(pattern=TOPIC_PATTERN)]
+FieldName = Annotated[str, Field(pattern=r'^[^"\\\x00-\x1f]+$')]
+Days = Annotated[float, Field(gt=0, le=36_500)]
+
+
+class Section(BaseModel):
+    model_config = ConfigDict(frozen=True, extra="forbid", coerce_numbers_to_str=True, allow_inf_nan=False)
+
+    @model_validator(mode="before")
+    @classmethod
+    def _allow_empty(cls, given: object) -> object:
+        """YAML reads a section whose keys are all commented out as null."""
+        return {} if given is None else given
+
+
+class KafkaSettings(Section):
+    bootstrap_servers: str = Field(default="localhost:9092", pattern=r"^\s*[\w.:\[\]-]+(\s*,\s*[\w.:\[\]-]+)*\s*$")
+    api_version: str | None = Field(default=None, pattern=r"^\d+(\.\d+){1,2}$")
+    group_id: str = Field(default="crad", min_length=1)
+    max_message_bytes: int = Field(default=1_000_000, ge=16_384)
+
+    @field_validator("bootstrap_servers", mode="before")
+    @classmethod
+    def _join(cls, given: object) -> object:
+        return ",".join(map(str, given)) if isinstance(given, list) else given
+
+
+class TopicSettings(Section):
+    input: TopicName = "transactions"
+    alerts: TopicName = "crad.alerts"
+    dead_letters: TopicName = "crad.dead-letters"
+    scored: TopicName = "crad.scored"
+
+    @model_validator(mode="after")
+    def _check_distinct(self) -> Self:
+        names = self.model_dump().values()
+        if len(set(names)) < len(names):
+            raise ValueError("each topic needs a name of its own")
+        return self
+
+
+class RetentionSettings(Section):
+    alerts_days: Days = 30
+    dead_letters_days: Days = 5
+    scored_days: Days = 120
+
+
+class RedisSettings(Section):
+    url: SecretStr = SecretStr("redis://localhost:6379/0")
+    prefix: str = Field(default="crad", min_length=1)
+
+
+class BatchSettings(Section):
+    max_events: int = Field(default=8192, ge=1, le=1_000_000)
+    max_wait_ms: float = Field(default=10, ge=0, le=10_000)
+
+
+class EventSettings(Section):
+    id_field: FieldName = "event_id"
+    label_field: FieldName = "label"
+    numbers: tuple[FieldName, ...] = ()
+    categories: tuple[FieldName, ...] = ()
+    ignore: tuple[str, ...] = ()
+
+
+class AlertSettings(Section):
+    rate: float = Field(default=0.005, gt=0, lt=1)
+    novel_share: float = Field(default=0.1, ge=0, lt=1)
+    reasons: int = Field(default=3, ge=1, le=20)
+    include: tuple[FieldName, ...] = ()
+
+
+class MetricsSettings(Section):
+    host: str = "127.0.0.1"
+    port: int = Field(default=9464, ge=0, le=65_535)
+
+
+class Settings(BaseSettings):
+    model_config = SettingsConfigDict(
+        env_prefix="CRAD_", env_nested_delimiter="__", env_ignore_empty=True, extra="forbid", frozen=True
+    )
+
+    kafka: KafkaSettings = KafkaSettings()
+    topics: TopicSettings = TopicSettings()
+    retention: RetentionSettings = RetentionSettings()
+    redis: RedisSettings = RedisSettings()
+    batch: BatchSettings = BatchSettings()
+    events: EventSettings = EventSettings()
+    alerts: AlertSettings = AlertSettings()
+    metrics: MetricsSettings = MetricsSettings()
+    device: Literal["auto", "cpu", "cuda"] = "auto"
+    log_level: Literal["debug", "info", "warning", "error"] = "info"
+    shutdown_seconds: float = Field(default=20, gt=0, le=3600)
+
+    @classmethod
+    def settings_customise_sources(
+        cls,
+        settings_cls: type[BaseSettings],
+        init_settings: PydanticBaseSettingsSource,
+        env_settings: PydanticBaseSettingsSource,
+        dotenv_settings: PydanticBaseSettingsSource,
+        file_secret_settings: PydanticBaseSettingsSource,
+    ) -> tuple[PydanticBaseSettingsSource, ...]:
+        return env_settings, init_settings
+
+
+def load_settings(path: Path | None = None) -> Settings:
+    """With no path, `crad.yaml` is read if there is one."""
+    path = path or (DEFAULT_FILE if DEFAULT_FILE.exists() else None)
+    given = _read(path) if path else {}
+    place = f"{path} or a CRAD_* variable" if path else "a CRAD_* variable"
+    try:
+        return Settings(**given)  # type: ignore[arg-type]
+    except ValidationError as error:
+        raise CradError(f"a setting in {place} is wrong: {describe_invalid(error)}") from None
+    except SettingsError as error:
+        raise CradError(f"a setting in {place} is wrong: {error}") from None
+
+
+def describe_invalid(error: ValidationError) -> str:
+    """Names each key and its fault, but no value: it may be a secret."""
+    problems = []
+    for problem in error.errors():
+        fault = "no such setting" if problem["type"] == "extra_forbidden" else problem["msg"]
+        problems.append(f"{'.'.join(map(str, problem['loc']))}: {fault.removeprefix('Value error, ')}".lstrip(": "))
+    return "; ".join(problems)
+
+
+def _read(path: Path) -> dict[str, object]:
+    try:
+        given = YAML(typ="safe").load(path.read_bytes())
+    except MarkedYAMLError as error:
+        fault = str(error.problem).partition(" with value")[0]
+        raise CradError(f"{path}, line {error.problem_mark.line + 1}: this is not valid YAML: {fault}") from None
+    except YAMLError:
+        raise CradError(f"{path} is not UTF-8 text; save it as UTF-8") from None
+    if not isinstance(given, dict | None):
+        raise CradError(f"{path} must hold settings as `name: value` lines")
+    for key in given or ():
+        if key not in Settings.model_fields:
+            raise CradError(f"{path}: {key}: no such setting; the sections are {', '.join(Settings.model_fields)}")
+    return given or {}

@@ -1,0 +1,108 @@
+"""Reads the input topic as a member of the consumer group."""
+
+import logging
+import sys
+import time
+from typing import NamedTuple
+
+from kafka.errors import CorruptRecordError, KafkaError, RetriableError
+
+from worker.errors import CradError
+from worker.settings import Settings
+from worker.stream.clients import PATIENCE_MS, connect
+from worker.stream.internals import BatchConsumer, Positions
+from worker.stream.record_batches import RecordBatch
+
+log = logging.getLogger(__name__)
+
+_IDLE_POLL_MS = 200
+_JOINING_POLL_MS = 1000
+_SILENT_SECONDS = 10
+
+
+class Fetched(NamedTuple):
+    """Once all that these batches give rise to is safe, `positions` may be committed."""
+
+    batches: list[RecordBatch]
+    positions: Positions
+
+
+class Inbox:
+    def __init__(self, settings: Settings) -> None:
+        self._batch = settings.batch
+        self._topic = settings.topics.input
+        self._consumer = connect(
+            BatchConsumer,
+            settings.kafka,
+            group_id=settings.kafka.group_id,
+            enable_auto_commit=False,
+            auto_offset_reset="earliest",
+            isolation_level="read_committed",
+            allow_auto_create_topics=False,
+            max_poll_records=sys.maxsize,
+            max_partition_fetch_bytes=4 * 2**20,
+            fetch_max_bytes=8 * 2**20,
+            session_timeout_ms=15_000,
+            heartbeat_interval_ms=1000,
+            metadata_max_age_ms=30_000,
+            metrics_enabled=False,
+        )
+        self._consumer.subscribe([self._topic])
+
+    @property
+    def rebalancing(self) -> bool:
+        return self._consumer.must_rejoin()
+
+    @property
+    def problem(self) -> str | None:
+        if self._consumer.seconds_since_contact() > _SILENT_SECONDS:
+            return "Kafka does not answer"
+        return "joining the consumer group" if self.rebalancing else None
+
+    def fetch(self) -> Fetched:
+        """Waits a moment for a first record, then gathers more until the micro-batch is full or due."""
+        # A join that ends between two polls is thrown away, so it gets long ones.
+        batches = self._poll(_JOINING_POLL_MS if self.rebalancing else _IDLE_POLL_MS)
+        due = time.monotonic() + self._batch.max_wait_ms / 1000
+        events = sum(batch.size for batch in batches)
+        while 0 < events < self._batch.max_events and (left := due - time.monotonic()) > 0 and not self.rebalancing:
+            more = self._poll(left * 1000)
+            batches += more
+            events += sum(batch.size for batch in more)
+        owned = {each.partition for each in self._consumer.assignment()}
+        return Fetched([batch for batch in batches if batch.partition in owned], self._consumer.positions())
+
+    def hold(self, held: bool) -> None:
+        """While held, `fetch` returns no records but keeps this worker in the group."""
+        if held:
+            self._consumer.pause(*self._consumer.assignment())
+        elif paused := self._consumer.paused():
+            self._consumer.resume(*paused)
+
+    def commit(self, positions: Positions) -> bool:
+        """Commits the partitions that are still this worker's, and says whether that worked."""
+        owned = self._consumer.assignment()
+        try:
+            self._consumer.commit({each: at for each, at in positions.items() if each in owned}, PATIENCE_MS)
+        except KafkaError as error:
+            log.warning("offsets were not committed, so some events may be scored twice: %s", error)
+            return False
+        return True
+
+    def lag(self, positions: Positions) -> dict[int, int]:
+        """For each of this worker's partitions, how many offsets lie after the given one."""
+        ends = {each: self._consumer.highwater(each) for each in self._consumer.assignment() & positions.keys()}
+        return {each.partition: max(0, end - positions[each].offset) for each, end in ends.items() if end is not None}
+
+    def close(self) -> None:
+        self._consumer.close(autocommit=False, timeout_ms=2000)
+
+    def _poll(self, timeout_ms: float) -> list[RecordBatch]:
+        try:
+            return [item.value for items in self._consumer.poll(timeout_ms).values() for item in items]
+        except KafkaError as error:
+            if not isinstance(error, RetriableError) or isinstance(error, CorruptRecordError):
+                raise CradError(f"cannot read the topic {self._topic}: {error}") from error
+            log.warning("reading %s failed, and will be tried again: %s", self._topic, error)
+            time.sleep(_IDLE_POLL_MS / 1000)
+            return []

@@ -1,0 +1,140 @@
+"""Sends messages, and knows how many of them the broker has acknowledged."""
+
+import logging
+import time
+from collections import deque
+from collections.abc import Iterable
+from contextlib import suppress
+from dataclasses import dataclass
+
+from kafka import KafkaProducer
+from kafka.errors import KafkaError
+from kafka.future import Future
+
+from worker.errors import UnavailableError
+from worker.events.records import Message
+from worker.settings import KafkaSettings
+from worker.stream.clients import PATIENCE_MS, connect
+
+log = logging.getLogger(__name__)
+
+_MOST_BYTES = 32 * 2**20
+_PYTHON_OVERHEAD = 1024  # Roughly what a waiting message costs beyond its bytes.
+_RETRY_SECONDS = 2
+_SLOW_SECONDS = 10
+
+
+@dataclass(slots=True)
+class _Pending:
+    message: Message
+    cost: int
+    since: float
+    result: Future | None = None
+
+
+class Outbox:
+    """Keeps each message until it and all before it are acknowledged, and sends again after a failure."""
+
+    def __init__(self, settings: KafkaSettings, create_topics: bool = False) -> None:
+        self._settings = settings
+        self._create_topics = create_topics
+        self._producer = self._connect()
+        self._pending: deque[_Pending] = deque()
+        self._bytes = 0
+        self._retry_at: float | None = None
+        self.sent = 0
+        self.failure: str | None = None
+
+    @property
+    def acknowledged(self) -> int:
+        return self.sent - len(self._pending)
+
+    @property
+    def full(self) -> bool:
+        """The producer's own buffer has no bound, so the caller must stop sending while this holds."""
+        return self._bytes > _MOST_BYTES
+
+    @property
+    def problem(self) -> str | None:
+        slow = self._pending and time.monotonic() - self._pending[0].since > _SLOW_SECONDS
+        return self.failure or (f"Kafka is not acknowledging {self._pending[0].message.topic}" if slow else None)
+
+    def send(self, messages: Iterable[Message]) -> None:
+        for message in messages:
+            pending = _Pending(message, message.size + _PYTHON_OVERHEAD, time.monotonic())
+            self._pending.append(pending)
+            self._bytes += pending.cost
+            self.sent += 1
+            self._produce(pending)
+
+    def settle(self) -> None:
+        """Takes note of acknowledgements and failures, and retries when that is due."""
+        while self._pending and (result := self._pending[0].result) and result.succeeded():
+            self._bytes -= self._pending.popleft().cost
+            if self._retry_at is None:
+                self.failure = None
+        if self._retry_at is None:
+            if self._pending and (result := self._pending[0].result) and result.failed():
+                self._fail(self._pending[0].message.topic, result.exception)
+        elif time.monotonic() >= self._retry_at:
+            self._retry()
+
+    def wait(self, seconds: float) -> bool:
+        """Waits until everything is acknowledged, and says whether it was."""
+        deadline = time.monotonic() + seconds
+        self.settle()
+        while self._pending and time.monotonic() < deadline:
+            time.sleep(0.005)
+            self.settle()
+        return not self._pending
+
+    def close(self) -> None:
+        _abandon(self._producer)
+
+    def _connect(self) -> KafkaProducer:
+        return connect(
+            KafkaProducer,
+            self._settings,
+            acks="all",
+            compression_type="lz4",
+            batch_size=min(256 * 1024, self._settings.max_message_bytes // 2),
+            linger_ms=2,
+            max_request_size=self._settings.max_message_bytes,
+            max_block_ms=PATIENCE_MS,
+            allow_auto_create_topics=self._create_topics,
+            metrics_enabled=False,
+        )
+
+    def _produce(self, pending: _Pending) -> None:
+        pending.result = None
+        if self._retry_at is None:
+            topic, key, value, headers = pending.message
+            try:
+                pending.result = self._producer.send(topic, value, key, list(headers))
+            except (KafkaError, ValueError) as error:
+                self._fail(topic, error)
+
+    def _fail(self, topic: str, error: Exception) -> None:
+        self.failure = f"cannot write to {topic}: {error}"
+        self._retry_at = time.monotonic() + _RETRY_SECONDS
+        log.error("%s", self.failure)
+
+    def _retry(self) -> None:
+        """Through a new producer: an idempotent one can be left unusable by a failure."""
+        try:
+            failed, self._producer = self._producer, self._connect()
+        except UnavailableError:
+            self._retry_at = time.monotonic() + _RETRY_SECONDS
+            return
+        _abandon(failed)
+        self._retry_at = None
+        for pending in self._pending:
+            if not (pending.result and pending.result.succeeded()):
+                self._produce(pending)
+        if not self._pending:
+            self.failure = None
+
+
+def _abandon(producer: KafkaProducer) -> None:
+    with suppress(KafkaError):
+        producer.close(timeout=1)

@@ -1,0 +1,122 @@
+"""Makes sure that crad's own topics exist before anything is written to them."""
+
+import logging
+from contextlib import closing
+from dataclasses import dataclass
+from typing import Any
+
+from kafka import KafkaAdminClient, KafkaProducer
+from kafka.admin import ConfigResource
+from kafka.errors import (
+    KafkaError,
+    RetriableError,
+    TopicAlreadyExistsError,
+    TopicAuthorizationFailedError,
+)
+
+from worker.errors import CradError, UnavailableError
+from worker.settings import KafkaSettings, Settings
+from worker.stream.clients import PATIENCE_MS, connect, unreachable
+
+log = logging.getLogger(__name__)
+
+_DAY_MS = 86_400_000
+_FRAMING_BYTES = 1024  # Kafka's limit counts the batch's and the record's framing too.
+
+
+@dataclass(frozen=True)
+class _Topic:
+    name: str
+    partitions: int
+    replicas: int
+    retention_ms: int
+
+    @property
+    def configs(self) -> dict[str, str]:
+        return {"cleanup.policy": "delete", "retention.bytes": "-1", "retention.ms": str(self.retention_ms)}
+
+    def command(self, servers: str) -> str:
+        configs = " ".join(f"--config {name}={value}" for name, value in self.configs.items())
+        return (
+            f"kafka-topics.sh --bootstrap-server {servers} --create --topic {self.name} "
+            f"--partitions {self.partitions} --replication-factor {self.replicas} {configs}"
+        )
+
+
+def prepare_topics(settings: Settings) -> int:
+    """Creates the output topics that are missing. Returns how large a message all of them accept."""
+    with closing(connect(KafkaAdminClient, settings.kafka, request_timeout_ms=2 * PATIENCE_MS)) as admin:
+        try:
+            wanted = _wanted(admin, settings)
+            missing = [topic for topic in wanted if not _describe(admin, topic.name)["partitions"]]
+            refused = {topic: why for topic in missing if (why := _create(admin, topic, settings.kafka))}
+            if refused:
+                commands = "\n".join(f"  {topic.command(settings.kafka.bootstrap_servers)}" for topic in refused)
+                raise CradError(
+                    f"Kafka does not let crad create its topics ({next(iter(refused.values()))}). "
+                    f"Create them, let crad write to them, and start it again:\n{commands}"
+                )
+            limits = [_check(admin, topic) for topic in wanted]
+        except RetriableError as error:
+            raise unreachable(settings.kafka) from error
+    return min(settings.kafka.max_message_bytes, *filter(None, limits), 2**31) - _FRAMING_BYTES
+
+
+def _describe(admin: KafkaAdminClient, name: str) -> dict[str, Any]:
+    return dict(admin.describe_topics([name])[0])
+
+
+def _wanted(admin: KafkaAdminClient, settings: Settings) -> list[_Topic]:
+    """The outputs take the input's shape, so that an alert is as durable as its event."""
+    topics, retention = settings.topics, settings.retention
+    found = _describe(admin, topics.input)
+    if found["error_code"] == TopicAuthorizationFailedError.errno:
+        raise CradError(f"Kafka does not let crad read the input topic {topics.input}; grant it Read and Describe")
+    if not found["partitions"]:
+        raise UnavailableError(f"the input topic {topics.input} does not exist; create it, or set CRAD_TOPICS__INPUT")
+    partitions, replicas = len(found["partitions"]), len(found["partitions"][0]["replica_nodes"])
+    return [
+        _Topic(topics.alerts, partitions, replicas, round(retention.alerts_days * _DAY_MS)),
+        _Topic(topics.dead_letters, 1, replicas, round(retention.dead_letters_days * _DAY_MS)),
+        _Topic(topics.scored, partitions, replicas, round(retention.scored_days * _DAY_MS)),
+    ]
+
+
+def _create(admin: KafkaAdminClient, topic: _Topic, settings: KafkaSettings) -> str | None:
+    """Says why, if the topic could not be created."""
+    layout = {"num_partitions": topic.partitions, "replication_factor": topic.replicas, "configs": topic.configs}
+    try:
+        admin.create_topics({topic.name: layout}, wait_for_metadata=True)
+    except TopicAlreadyExistsError:
+        return None
+    except KafkaError as error:
+        return _create_on_use(topic, settings, why=type(error).__name__)
+    log.info("created the topic %s, which keeps records for %g days", topic.name, topic.retention_ms / _DAY_MS)
+    return None
+
+
+def _create_on_use(topic: _Topic, settings: KafkaSettings, why: str) -> str | None:
+    """Some brokers take no request to create a topic, but make one with their own defaults when it is used."""
+    with closing(connect(KafkaProducer, settings, enable_idempotence=False, max_block_ms=PATIENCE_MS)) as producer:
+        try:
+            producer.partitions_for(topic.name)
+        except KafkaError:
+            return why
+    log.warning("%s has the broker's default settings (%s); it should have %s", topic.name, why, topic.configs)
+    return None
+
+
+def _check(admin: KafkaAdminClient, topic: _Topic) -> int | None:
+    """Warns if a topic that someone else made would lose records early. Returns its size limit, if known."""
+    try:
+        found = admin.describe_configs([ConfigResource("topic", topic.name)], config_filter="all")["topic"][topic.name]
+        retention_ms, size_limit = (int(found[name]["value"]) for name in ("retention.ms", "max.message.bytes"))
+    except (KafkaError, KeyError):
+        log.info("cannot read the settings of %s; it should have retention.ms=%d", topic.name, topic.retention_ms)
+        return None
+    if 0 <= retention_ms < topic.retention_ms:
+        log.warning(
+            "%s keeps records for only %g days; set its retention.ms to %d",
+            *(topic.name, retention_ms / _DAY_MS, topic.retention_ms),
+        )
+    return size_limit
