@@ -41,6 +41,15 @@ def objective(pool: Tensor, auxiliary: Tensor, targets: Tensor, c: Tensor, a: Te
     return total / (len(pool) + len(auxiliary) + len(targets))
 
 
+def tether_loss(targets: Tensor, c: Tensor) -> Tensor:
+    """Not in the paper, whose loss pushes targets out without end.
+
+    The top scores then go to whichever past fraud was most extreme, and a cut-off among them is one that later
+    fraud never reaches. A weak pull gives all sure targets about one distance.
+    """
+    return squared_norm(targets - c).sum()
+
+
 @dataclass(frozen=True)
 class GadOptions:
     widths: tuple[int, ...] = (64, 32, 16)
@@ -53,6 +62,7 @@ class GadOptions:
     auxiliary_batch: int = 16
     target_batch: int = 64
     eta: float = 1.0
+    tether: float = 0.1
     marginal_share: float = 0.02
     input_dropout: float = 0.2
 
@@ -116,7 +126,8 @@ class Gad:
                 draw(targets, options.target_batch),
             ]
             embedded = self.network(self._thinned(torch.cat(batches))).split([len(batch) for batch in batches])
-            descend(optimiser, objective(embedded[0], embedded[1], embedded[2], self.c, a, options.eta))
+            loss = objective(embedded[0], embedded[1], embedded[2], self.c, a, options.eta)
+            descend(optimiser, loss + options.tether * tether_loss(embedded[2], self.c) / sum(map(len, batches)))
             schedule.step()
             on_step()
 
