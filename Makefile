@@ -1,0 +1,38 @@
+PYTHON ?= python3
+BIN := .venv/bin
+READY := .venv/.installed
+PACKAGES := --constraint constraints.txt --editable '.[demo,dev]'
+
+# Without cached bytecode, every process that the tests start would compile torch again.
+unexport PYTHONDONTWRITEBYTECODE
+
+.PHONY: demo test lint bench-backlog kafka constraints
+
+demo: $(READY)
+	$(BIN)/crad demo
+
+test: $(READY)
+	$(BIN)/pytest
+
+lint: $(READY)
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+
+bench-backlog: $(READY)
+	$(BIN)/python -m benchmarks.backlog $(ARGS)
+
+kafka: $(READY)
+	$(BIN)/python -m scripts.kafka_broker
+
+constraints: $(READY)
+	$(BIN)/uv pip compile pyproject.toml --quiet --all-extras --universal --python-version 3.11 \
+		--no-header --no-annotate --output-file constraints.txt $(ARGS)
+
+# uv installs torch in seconds. pip takes minutes, but reads pip.conf, which a private index may need.
+$(READY): pyproject.toml constraints.txt
+	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "crad needs Python 3.11+: make PYTHON=python3.12 ...")'
+	$(PYTHON) -m venv .venv
+	$(BIN)/python -m pip install --quiet --disable-pip-version-check uv
+	$(BIN)/uv pip install --quiet --python $(BIN)/python $(PACKAGES) || $(BIN)/python -m pip install $(PACKAGES)
+	touch $@

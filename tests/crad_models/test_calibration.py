@@ -1,0 +1,29 @@
+import numpy as np
+import pytest
+
+from crad_models import AlertBudget, AlertKind
+from crad_models.calibration import calibrate
+
+
+def test_the_budget_is_split_between_target_and_novel_alerts():
+    score, novelty = np.random.default_rng(0).lognormal(size=(2, 100_000)).astype(np.float32)
+    kinds = calibrate(score, novelty, AlertBudget(rate=0.01, novel_share=0.2)).kinds(score, novelty)
+    assert (kinds == AlertKind.TARGET).sum() == pytest.approx(800, abs=2)
+    assert (kinds == AlertKind.NOVEL).sum() == pytest.approx(200, abs=2)
+
+
+def test_risk_is_the_percentile():
+    score = np.arange(10_001, dtype=np.float32)
+    risk = calibrate(score, score, AlertBudget()).risk(np.array([-5, 2500, 9990, 1e30], np.float32))
+    np.testing.assert_allclose(risk, [0, 0.25, 0.999, 1], atol=1e-4)
+
+
+def test_tied_scores_do_not_flood_the_alert_topic_even_with_rounding_noise():
+    score = np.repeat(np.array([1, 2], np.float32), 500)
+    calibration = calibrate(score, score, AlertBudget())
+    assert not calibration.kinds(score * 1.000001, score * 1.000001).any()
+
+
+def test_no_share_for_novelty_means_no_novel_alerts():
+    score = np.arange(1000, dtype=np.float32)
+    assert not calibrate(score, score, AlertBudget(novel_share=0)).kinds(score[:1], np.float32([1e9])).any()

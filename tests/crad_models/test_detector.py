@@ -1,0 +1,127 @@
+import subprocess
+import sys
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+import pytest
+import torch
+from sklearn.metrics import average_precision_score, roc_auc_score
+
+from crad_models import AlertKind, Features, Label, ModelError, Recipe, Schema, dump_model, fit_detector, load_model
+from crad_models.crgan import CrGanOptions
+from crad_models.gad import GadOptions
+from worker.files.cells import read_features
+from worker.files.table import Table
+
+QUICK = Recipe(CrGanOptions(steps=30), GadOptions(pretraining_steps=10, steps=30))
+SCHEMA = Schema(numbers=("a", "b", "c"))
+
+
+@pytest.fixture(scope="module")
+def features(model, payments):
+    return read_features(Table.of(Path("payments"), payments), model.detector.schema)
+
+
+def blobs(count, frauds, seed=0):
+    numbers = np.random.default_rng(seed).normal(size=(count, 3))
+    numbers[:frauds, :2] += 4
+    return Features(numbers), np.where(np.arange(count) < frauds, Label.FRAUD, Label.UNLABELLED).astype(np.int8)
+
+
+def test_it_finds_fraud_within_the_alert_budget(model, payments, features):
+    scores = model.detector.score(features)
+    assert average_precision_score(payments["truth"] == "fraud", scores.score) > 0.85
+    assert 0.005 / 1.5 < scores.alert.mean() < 0.005 * 1.5
+
+
+def test_an_event_scores_the_same_alone_and_among_others(model, features):
+    together = model.detector.score(features[:512])
+    alone = [model.detector.score(features[row : row + 1]) for row in range(0, 512, 16)]
+    np.testing.assert_allclose([each.score[0] for each in alone], together.score[::16], rtol=1e-4, atol=1e-6)
+    np.testing.assert_allclose([each.novelty[0] for each in alone], together.novelty[::16], rtol=1e-4, atol=1e-5)
+
+
+def test_cleaning_keeps_unlabelled_fraud_from_being_learned_as_normal():
+    features, labels = blobs(4000, frauds=100)
+    labels[10:] = Label.UNLABELLED
+    fresh, truth = blobs(4000, frauds=100, seed=1)
+    cleaned, dirty = (fit_detector(SCHEMA, features, labels, recipe=r) for r in (Recipe(), Recipe(most_cleaned=0)))
+    precision = [average_precision_score(truth == Label.FRAUD, each.score(fresh).score) for each in (cleaned, dirty)]
+    assert precision[0] > 0.95
+    assert precision[0] > precision[1]
+    assert cleaned.description.training.cleaned > 50
+
+
+def test_reasons_name_the_fields_that_drove_the_score():
+    features, labels = blobs(3000, frauds=30)
+    detector = fit_detector(SCHEMA, features, labels)
+    events = Features(np.array([[4.5, 4.0, 0.1], [0.0, 0.1, -500.0]]))
+    target, novel = detector.explain(events, np.array([AlertKind.TARGET, AlertKind.NOVEL], np.int8), most=2)
+    assert {(reason.field, reason.value) for reason in target} == {("a", 4.5), ("b", 4.0)}
+    assert sum(reason.weight for reason in target) > 0.9
+    assert target[0].usual == pytest.approx(0, abs=0.1)
+    assert target[0].usual_range == pytest.approx((-1.64, 1.64), abs=0.15)
+    assert novel[0].field == "c"
+    assert detector.score(events).alert.all()
+
+
+@pytest.mark.parametrize("frauds", [0, 1])
+def test_it_fits_with_no_label_or_one(frauds):
+    features, labels = blobs(1500, frauds=15)
+    labels[frauds:] = Label.UNLABELLED
+    scores = fit_detector(SCHEMA, features, labels).score(features)
+    assert roc_auc_score(np.arange(1500) < 15, scores.score) > 0.8
+
+
+def test_constant_empty_and_extreme_values_give_finite_scores():
+    features, labels = blobs(300, frauds=5)
+    features.numbers[:, 1], features.numbers[:, 2] = 7, np.nan
+    features.numbers[:40, 0], features.numbers[40:80, 0] = 3e38, -3e38
+    features = replace(features, categories=(np.array([b""] * 300),))
+    detector = fit_detector(Schema(numbers=SCHEMA.numbers, categories=("d",)), features, labels, recipe=QUICK)
+    odd = Features(np.array([[3e38, -3e38, 1], [np.nan] * 3, [1e-45, 0, -3e38]]), (np.array([b"new", b"", b"x" * 99]),))
+    scores = detector.score(odd)
+    assert np.isfinite([scores.score, scores.novelty, scores.risk]).all()
+
+
+@pytest.mark.parametrize("value", [np.inf, 1e39])
+def test_a_number_that_is_not_finite_never_passes_as_normal(model, features, value):
+    event = features[np.array([0])]
+    event.numbers[0, 0] = value
+    with pytest.raises(ModelError, match="infinite"):
+        model.detector.score(event)
+
+
+def test_too_little_ordinary_traffic_is_declined_with_the_reason():
+    with pytest.raises(ModelError, match="only 5 events are unlabelled or legit"):
+        fit_detector(SCHEMA, *blobs(35, frauds=30))
+
+
+def test_a_seed_decides_the_model_and_leaves_the_callers_randomness_alone():
+    state = torch.get_rng_state()
+    files = [dump_model(fit_detector(SCHEMA, *blobs(300, 5), recipe=QUICK, seed=s, device="cpu")) for s in (1, 1, 2)]
+    assert files[0] == files[1] != files[2]
+    assert torch.equal(state, torch.get_rng_state())
+
+
+@pytest.mark.skipif(torch.cuda.is_available(), reason="this machine has a GPU")
+def test_asking_for_a_gpu_that_is_not_there_is_a_clear_error():
+    with pytest.raises(ModelError, match="no CUDA GPU"):
+        fit_detector(SCHEMA, *blobs(300, 5), device="cuda")
+
+
+@pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a CUDA GPU")
+def test_a_model_fitted_on_a_gpu_scores_alike_on_the_cpu():
+    features, labels = blobs(3000, frauds=30)
+    on_gpu = fit_detector(SCHEMA, features, labels, device="cuda")
+    on_cpu = load_model(dump_model(on_gpu), "cpu").detector
+    assert on_gpu.device.type == "cuda"
+    np.testing.assert_allclose(on_gpu.score(features).score, on_cpu.score(features).score, rtol=1e-3, atol=1e-4)
+    assert on_gpu.explain(features[:1], np.ones(1, np.int8))[0][0].field in ("a", "b")
+
+
+def test_the_library_imports_nothing_of_the_service():
+    heavy = {"worker", "kafka", "redis", "polars", "numba", "msgspec", "sklearn"}
+    code = "import crad_models, sys; print(*sys.modules)"
+    assert not heavy & set(subprocess.check_output([sys.executable, "-c", code], text=True).split())

@@ -1,0 +1,95 @@
+import json
+import subprocess
+import sys
+from pathlib import Path
+
+import polars as pl
+import pytest
+from polars.testing import assert_frame_equal
+
+from worker.demo.servers import free_port
+
+
+def test_fit_then_score_gives_equal_results_from_every_format(crad, history, payments):
+    history[:5000].write_csv("history.csv")
+    fitted = crad("fit", "history.csv", "--out", "model.crad", "--seed", 3)
+    assert "Categories (4): merchant, entry, country, device" in fitted.out
+    events = payments[:3000]
+    events.write_parquet("a.parquet"), events.write_csv("a.csv"), events.write_ndjson("a.jsonl")
+
+    for name in ("a.parquet", "a.csv", "a.jsonl"):
+        assert crad("score", "model.crad", name, "--out", f"{name}.parquet").status == 0
+        assert_frame_equal(pl.read_parquet(f"{name}.parquet"), pl.read_parquet("a.parquet.parquet"), check_exact=True)
+    scores = pl.read_parquet("a.csv.parquet")
+    assert scores.columns == ["event_id", "score", "novelty", "risk", "alert"]
+    assert scores["event_id"].equals(events["event_id"])
+
+
+def test_score_keeps_text_inert_and_gives_an_empty_row_no_score(crad, model_file, payments):
+    rows = pl.concat([payments[:1], pl.DataFrame({"event_id": ["blank"]})], how="diagonal")
+    rows.with_columns(event_id=pl.Series(["=1+1", "blank"])).write_parquet("a.parquet")
+    assert "from row 2" in crad("score", model_file, "a.parquet", "--out", "out.csv").out
+    _, first, second = Path("out.csv").read_text().splitlines()
+    assert (first.split(",")[0], second) == ("'=1+1", "blank,,,,false")
+
+
+def test_a_failure_leaves_an_earlier_output_as_it_was(crad, model_file):
+    Path("out.csv").write_text("earlier")
+    Path("bad.csv").write_text("a,b\n1,2\n")
+    assert "no column `amount`" in crad("score", model_file, "bad.csv", "--out", "out.csv").error
+    assert Path("out.csv").read_text() == "earlier"
+
+
+@pytest.mark.parametrize(
+    ("arguments", "words"),
+    [
+        ("fit absent.csv --out m", "absent.csv: No such file"),
+        ("fit tiny.csv", "--out MODEL, --publish"),
+        ("fit tiny.csv --out m", "only 1 events"),
+        ("fit tiny.csv --out tiny.csv", "also an input"),
+        ("fit tiny.csv --out no/folder", "a folder that exists"),
+        ("fit tiny.csv --publish", "cannot use Redis at 127.0.0.1"),
+        ("fit tiny.csv --out m --config absent.yaml", "absent.yaml: No such file"),
+        ("--config absent.yaml models list", "absent.yaml: No such file"),
+        ("score tiny.csv tiny.csv --out s.csv", "not a crad model file"),
+        ("score m tiny.csv --out s.xlsx", "must end in"),
+        ("models publish tiny.csv", "not a crad model file"),
+        ("replay tiny.csv --topic a/b", "no topic name"),
+        ("replay tiny.csv --topic t --key card", "no column `card`"),
+        ("replay tiny.csv --topic t", "Kafka does not answer at 127.0.0.1"),
+        ("demo --data tiny.csv", "no fraud"),
+    ],
+)
+def test_a_mistake_gets_one_clear_line(crad, monkeypatch, arguments, words):
+    monkeypatch.setenv("CRAD_REDIS__URL", f"redis://:hunter2@127.0.0.1:{free_port()}")
+    monkeypatch.setenv("CRAD_KAFKA__BOOTSTRAP_SERVERS", f"127.0.0.1:{free_port()}")
+    Path("tiny.csv").write_text("event_id,amount\na,1\n")
+    result = crad(*arguments.split())
+    assert result.status == 1
+    assert words in result.error
+    assert "hunter2" not in result.error
+
+
+def test_replay_sends_typed_events_without_their_labels(crad, anywhere):
+    Path("a.csv").write_text("event_id;card;amount;count;abroad;label\n007;c1;12,5;3;TRUE;fraud\n008;c1;NA;;false;\n")
+    assert crad("replay", "a.csv").status == 2
+    assert "Sent 2 events" in crad("replay", "a.csv", "--topic", anywhere.topics.input, "--key", "card").out
+    records = anywhere.outsider.read(anywhere.topics.input)
+    assert [each.key() for each in records] == [b"c1", b"c1"]
+    assert records[0].value() == b'{"event_id":"007","card":"c1","amount":12.5,"count":3,"abroad":true}'
+    assert json.loads(records[1].value())["amount"] is None
+
+
+def test_models_list_marks_the_serving_one(crad, embedded, model, model_file):
+    assert "No model is published" in crad("models", "list").out
+    assert crad("models", "publish", model_file).out == f"Published model {model.version}.\n"
+    (line,) = crad("models", "list").out.splitlines()
+    assert (line.split()[0], line.split()[-1]) == (model.version, "serving")
+
+
+def test_help_does_not_import_torch():
+    result = subprocess.run(
+        [sys.executable, "-X", "importtime", "-m", "worker", "--help"], capture_output=True, text=True
+    )
+    assert "replay" in result.stdout
+    assert "torch" not in result.stderr

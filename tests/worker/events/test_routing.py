@@ -1,0 +1,98 @@
+import json
+from datetime import UTC, datetime
+
+import msgspec
+import numpy as np
+import pytest
+
+from tests.batches import records_of
+from tests.deployment import as_records
+from worker.errors import CradError
+from worker.events.decoding import EventDecoder
+from worker.events.feature_log import read_log
+from worker.events.routing import Router
+from worker.settings import Settings
+
+NOW = datetime(2026, 1, 2, tzinfo=UTC)
+CARD = "4111111111111111"
+HIT = {
+    "event_id": "hit",
+    "amount": 1.1,
+    "merchant": "digital_goods",
+    "entry": "online",
+    "hour": 3,
+    "country": "abroad",
+    "device": "new",
+    "card_age_days": 500,
+    "payments_last_hour": 7,
+    "declines_last_day": 4,
+}
+
+
+def route(model, values, keys=None, limit=1_000_000, include=()):
+    values = [each if isinstance(each, bytes) else json.dumps(each).encode() for each in values]
+    decoded = EventDecoder(model.detector.schema).decode(records_of(values, keys))
+    scores = model.detector.score(decoded.events.features)
+    router = Router(model, Settings(alerts={"include": include}), limit)
+    messages = list(router.route(decoded.events, scores, decoded.refusals, NOW))
+    assert max(message.size for message in messages) <= limit
+    return [
+        [each for each in messages if each.topic == f"crad.{name}"] for name in ("alerts", "dead-letters", "scored")
+    ]
+
+
+def test_an_alert_has_the_documented_fields_and_only_the_named_ones_of_its_event(model):
+    (message,), _, _ = route(model, [HIT | {"name": "private", "shop": "Corner"}], [b"card-7"], include=["shop"])
+    alert = json.loads(message.value)
+    assert message.key == b"card-7"
+    assert alert["event"] == HIT | {"shop": "Corner"}
+    assert alert["source"] == {"topic": "transactions", "partition": 0, "offset": 0}
+    assert (alert["schema_version"], alert["event_id"], alert["kind"]) == (1, "hit", "target")
+    assert (alert["model_version"], alert["scored_at"]) == (model.version, "2026-01-02T00:00:00Z")
+    assert alert["risk"] > 0.995
+    reasons = {reason["field"]: reason for reason in alert["reasons"]}
+    assert reasons["declines_last_day"]["text"] == "declines_last_day is 4; usually 0"
+    assert (reasons["declines_last_day"]["value"], reasons["declines_last_day"]["usual"]) == (4, 0)
+
+
+def test_an_alerts_id_follows_from_its_events_id_alone(model):
+    alerts, _, _ = route(model, [HIT, HIT | {"amount": 2}, HIT | {"event_id": "other"}])
+    first, again, other = (json.loads(each.value)["alert_id"] for each in alerts)
+    assert first == again != other
+
+
+def test_card_numbers_reach_neither_alerts_nor_the_feature_log(model):
+    event = HIT | {"entry": f"online {CARD}", "card_age_days": int(CARD), "note": {"card": CARD}, "pan": CARD}
+    alerts, _, log = route(model, [event], [CARD.encode()], include=["note"])
+    assert len(alerts) == 1
+    assert not any(CARD[:12].encode() in (each.key or b"") + each.value for each in alerts + log)
+    assert int(read_log(log[0].value).features["card_age_days"].array()[0]) // 10**6 != int(CARD) // 10**6
+
+
+def test_messages_over_the_limit_are_shortened_marked_and_name_their_source(model):
+    broken = b"{" + b"x" * 20_000
+    (alert,), (dead,), _ = route(model, [HIT | {"note": "x" * 20_000}, broken], limit=20_000, include=["note"])
+    alert = json.loads(alert.value)
+    assert (alert["shortened"], alert["event"], alert["source"]["offset"]) == (True, {}, 0)
+    assert broken.startswith(dead.value)
+    assert dict(dead.headers).items() >= {"crad.shortened": b"true", "crad.source.offset": b"1"}.items()
+
+
+def test_the_feature_log_is_split_to_fit_and_holds_every_value(model, payments):
+    sample = payments[:2000]
+    _, _, log = route(model, [value for _, value in as_records(sample)], limit=16_000)
+    batches = [read_log(message.value) for message in log]
+
+    def column(name):
+        return np.concatenate([(batch.events | batch.features)[name].array() for batch in batches])
+
+    assert len(batches) > 10
+    assert column("event_id").astype(str).tolist() == sample["event_id"].to_list()
+    assert column("device").astype(str).tolist() == sample["device"].fill_null("").to_list()
+    np.testing.assert_array_equal(column("km_from_home"), sample["km_from_home"].to_numpy().astype(np.float32))
+    np.testing.assert_array_equal(column("timestamp"), 1000 + column("offset"))
+
+
+def test_a_newer_feature_log_asks_for_an_upgrade():
+    with pytest.raises(CradError, match="upgrade crad"):
+        read_log(msgspec.msgpack.encode({"schema_version": 2}))

@@ -1,0 +1,71 @@
+import gzip
+
+import numpy as np
+import pytest
+
+from crad_models import Label, Schema
+from worker.errors import CradError
+from worker.files.cells import read_features, read_ids, read_labels
+from worker.files.reader import read_table
+
+SCHEMA = Schema(numbers=("amount",), categories=("shop",))
+CLEAN = "event_id,amount,shop,label\n007,1200.5,Café,fraud\n008,,5411,\n009,3,,legit\n"
+
+
+def read(tmp_path, name, content):
+    (tmp_path / name).write_bytes(content.encode() if isinstance(content, str) else content)
+    table = read_table(tmp_path / name)
+    return read_ids(table, "event_id"), read_features(table, SCHEMA), read_labels(table, "label")
+
+
+@pytest.mark.parametrize(
+    ("name", "content"),
+    [
+        ("clean.csv", CLEAN),
+        ("zipped.CSV.gz", gzip.compress(CLEAN.encode())),
+        ("windows.csv", "\ufeff" + CLEAN.replace("\n", "\r\n")),
+        ("tabs.tsv", CLEAN.replace(",", "\t")),
+        ("european.csv", CLEAN.replace(",", ";").replace(".", ",")),
+        ("titled.csv", "Payments in May,,,\n\n" + CLEAN.replace("008", ",,,\n008") + "\n\n"),
+        ("padded.csv", CLEAN.replace(",", " , ").replace("fraud", "FRAUD").replace("amount", "Amount")),
+        ("from-r.csv", ',event_id,amount,shop,label\n1,007,1200.5,"Café",1\n2,008,NA,5411,NA\n3,009,3,,0\n'),
+        (
+            "lines.jsonl",
+            '{"event_id": "007", "amount": "1200.5", "shop": "Café", "label": "fraud", "more": {"a": 1}}\n\n'
+            '{"event_id": "008", "shop": 5411}\n{"event_id": "009", "amount": 3, "label": 0}',
+        ),
+    ],
+    ids=lambda value: value if "." in str(value)[-7:] and len(value) < 20 else "",
+)
+def test_a_file_as_people_save_it_reads_like_a_clean_one(tmp_path, name, content):
+    ids, features, labels = read(tmp_path, name, content)
+    assert ids.to_list() == ["007", "008", "009"]
+    np.testing.assert_array_equal(features.numbers[:, 0], [1200.5, np.nan, 3])
+    assert features.categories[0].tolist() == ["Café".encode(), b"5411", b""]
+    assert labels.tolist() == [Label.FRAUD, Label.UNLABELLED, Label.LEGIT]
+
+
+@pytest.mark.parametrize(
+    ("name", "content", "words"),
+    [
+        ("a.csv", CLEAN + "010,twelve,x,\n", "line 5: `amount` is 'twelve'"),
+        ("a.csv", CLEAN + '010,"1,234",x,\n', "line 5: `amount` is '1,234'"),
+        ("a.csv", CLEAN + "010,inf,x,\n", "line 5: .* finite"),
+        ("a.csv", CLEAN + "010,1,x,maybe\n", "line 5: `label` is 'maybe'"),
+        ("a.csv", CLEAN + "010,1\n", "line 5: the row has 2 cells"),
+        ("a.csv", CLEAN + "010,1,5,x,fraud\n", "line 5: the row has 5 cells"),
+        ("a.csv", CLEAN + '010,1,"open,\n011,2,x,\n', "line 5: .* quotes"),
+        ("a.csv", CLEAN.replace("shop", "amount"), "two columns named `amount`"),
+        ("a.csv", CLEAN.replace("shop", "store"), "no column `shop`"),
+        ("a.csv", CLEAN.encode("cp1252"), "not UTF-8"),
+        ("a.csv", "", "no header"),
+        ("a.csv.gz", CLEAN, "damaged"),
+        ("a.parquet", CLEAN, "damaged"),
+        ("a.jsonl", '{"amount": 1}\n[1]', "line 2"),
+        ("a.xlsx", CLEAN, "crad reads .csv"),
+    ],
+    ids=range(15),
+)
+def test_what_cannot_be_read_is_named_with_its_place(tmp_path, name, content, words):
+    with pytest.raises(CradError, match=words):
+        read(tmp_path, name, content)

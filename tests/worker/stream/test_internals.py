@@ -1,0 +1,115 @@
+"""Holds the whole-batch path to kafka-python's ordinary one."""
+
+import time
+from contextlib import closing
+
+import pytest
+from confluent_kafka import Producer
+from kafka import KafkaConsumer, KafkaProducer, TopicPartition
+from kafka.consumer.fetcher import Fetcher
+from kafka.record import MemoryRecords
+from kafka.record.legacy_records import LegacyRecordBatchBuilder
+
+from tests.batches import record_batch
+from worker.events.records import OFFSET, TIMESTAMP, VALUE_SIZE
+from worker.stream.clients import connect
+from worker.stream.internals import BatchConsumer, _PartitionBatches
+from worker.stream.record_batches import Cutter
+
+
+def plain_rows(records):
+    return [(each.offset, each.timestamp, each.key, each.value) for each in records]
+
+
+def fast_rows(items):
+    return [
+        (*records.table[row, [OFFSET, TIMESTAMP]], records.key(row), value)
+        for records, _ in Cutter("t", 100).micro_batches(item.value for item in items)
+        for row in range(len(records))
+        for value in [None if records.table[row, VALUE_SIZE] < 0 else records.value(row)]
+    ]
+
+
+def poll_all(deployment, client, start):
+    partition = TopicPartition(deployment.topics.input, 0)
+    options = {"isolation_level": "read_committed", "max_partition_fetch_bytes": 5000, "fetch_max_wait_ms": 20}
+    with closing(connect(client, deployment.settings.kafka, **options)) as consumer:
+        consumer.assign([partition])
+        consumer.seek(partition, start)
+        end, records = consumer.end_offsets([partition])[partition], []
+        while consumer.position(partition) < end:
+            records += consumer.poll(50).get(partition, [])
+        return records
+
+
+def same_rows(deployment, start=0):
+    rows = plain_rows(poll_all(deployment, KafkaConsumer, start))
+    assert fast_rows(poll_all(deployment, BatchConsumer, start)) == rows
+    return rows
+
+
+def numbered(count, keys=10**9):
+    return [(b"key-%d" % (number % keys), b"value %d " % number * 9) for number in range(count)]
+
+
+@pytest.mark.parametrize("timestamps", ["CreateTime", "LogAppendTime"])
+def test_every_codec_from_two_clients_and_a_start_inside_a_batch(real, timestamps):
+    real.create_input(1, {"message.timestamp.type": timestamps})
+    for codec in ("none", "gzip", "snappy", "lz4", "zstd"):
+        real.send([*numbered(100), (None, b""), (b"gone", None)], compression_type=codec)
+        with connect(KafkaProducer, real.settings.kafka, compression_type=None if codec == "none" else codec) as other:
+            for key, value in numbered(50):
+                other.send(real.topics.input, value, key, [("trace", b"1")])
+    assert len(same_rows(real)) == 5 * 152
+    assert len(same_rows(real, start=200)) == 5 * 152 - 200
+
+
+def test_aborted_transactions_are_skipped(real):
+    real.create_input(1)
+    producer = Producer(real.outsider.options | {"transactional.id": real.name})
+    producer.init_transactions()
+    for fate in (b"kept", b"aborted", b"kept", b"aborted"):
+        producer.begin_transaction()
+        for _ in range(30):
+            producer.produce(real.topics.input, fate)
+        producer.flush()
+        (producer.commit_transaction if fate == b"kept" else producer.abort_transaction)()
+    real.send([(None, b"last")])
+    assert [row[3] for row in same_rows(real)][:61] == [b"kept"] * 60 + [b"last"]
+
+
+def test_gaps_from_compaction(real):
+    real.create_input(1, {"cleanup.policy": "compact", "segment.ms": "100", "min.cleanable.dirty.ratio": "0"})
+    real.send([*numbered(300, keys=7), (b"once", b"1"), *numbered(50, keys=3), (b"also once", b"2")])
+    while len(real.outsider.read(real.topics.input)) > 20:
+        time.sleep(0.3)
+        real.send([(b"rolls the segment", b"3")])
+    offsets = [row[0] for row in same_rows(real)]
+    assert offsets[0] > 0
+    assert offsets[-1] - offsets[0] > len(offsets)
+
+
+@pytest.mark.parametrize("codec", [0, 1])
+def test_the_message_format_from_before_kafka_0_11(codec):
+    builder = LegacyRecordBatchBuilder(1, codec, batch_size=2**20)
+    for offset, (key, value) in enumerate(numbered(5)):
+        builder.append(offset, 1000 + offset, key, value)
+    data = builder.build()
+    if codec:
+        data[:8] = (4).to_bytes(8)  # As a broker does, give the wrapper its last record's offset.
+    plain, fast = (
+        reader(2, TopicPartition("t", 0), MemoryRecords(bytes(data))).take()
+        for reader in (Fetcher.PartitionRecords, _PartitionBatches)
+    )
+    assert len(plain) == 3
+    assert fast_rows(fast) == plain_rows(plain)
+
+
+def test_a_wrong_checksum_becomes_a_refusal_and_reading_goes_on():
+    bad, good = (record_batch([(None, value)]).data for value in (b"damaged", b"sound"))
+    bad[-3] ^= 1
+    good[:8] = (1).to_bytes(8)
+    reader = _PartitionBatches(0, TopicPartition("t", 0), MemoryRecords(bytes(bad + good)))
+    ((records, (refusal,)),) = Cutter("t", 10).micro_batches(item.value for item in reader.take())
+    assert "checksum" in refusal.reason
+    assert (records.value(0), reader.next_fetch_offset) == (b"sound", 2)
