@@ -15,7 +15,7 @@ from torch import Tensor
 
 from crad_models.errors import ModelError
 from crad_models.features import Features, Texts
-from crad_models.profiles import CategoryProfile, NumberProfile
+from crad_models.profiles import CategoryProfile, NumberProfile, canonical
 
 _FARTHEST = 1e4  # In spreads from the median. Beyond it all values are alike, and every score stays finite.
 
@@ -24,7 +24,7 @@ class _Vocabulary:
     """Finds each value's column among a field's. The last one takes all values that the profile lacks."""
 
     def __init__(self, profile: CategoryProfile) -> None:
-        values = np.array([value.encode() for value in profile.values], dtype=np.bytes_)
+        values = canonical(np.array([value.encode() for value in profile.values], dtype=np.bytes_))
         self.width = len(values) + 1
         self._columns = np.argsort(values)
         self._sorted = values[self._columns]
@@ -32,6 +32,7 @@ class _Vocabulary:
     def columns(self, values: Texts) -> NDArray[np.intp]:
         if not len(self._sorted):
             return np.zeros(len(values), np.intp)
+        values = canonical(values)
         nearest = np.searchsorted(self._sorted[:-1], values)
         return np.where(self._sorted[nearest] == values, self._columns[nearest], self.width - 1)
 

@@ -1,5 +1,7 @@
 """What training data says about each field: enough to encode its values and to say what is usual."""
 
+import unicodedata
+
 import numpy as np
 from pydantic import Field
 
@@ -34,6 +36,20 @@ class CategoryProfile(Frozen):
         return self.commonest or (other if other != value else None)
 
 
+def canonical(texts: Texts) -> Texts:
+    """One spelling for values that differ only in case or Unicode form. Only non-ASCII ones pass through Python."""
+    cells = np.ascontiguousarray(texts).view(np.uint8).reshape(len(texts), texts.itemsize)
+    lowered: Texts = (cells | ((cells - ord("A") < 26) * np.uint8(0x20))).view(texts.dtype)[:, 0]
+    if cells.max(initial=0) < 0x80:
+        return lowered
+    rows = (cells >= 0x80).any(axis=1)
+    distinct, which = np.unique(texts[rows], return_inverse=True)
+    folded = np.array([unicodedata.normalize("NFKC", text.decode()).casefold().encode() for text in distinct])
+    lowered = lowered.astype(np.promote_types(texts.dtype, folded.dtype))
+    lowered[rows] = folded[which]
+    return lowered
+
+
 def profile_number(column: Floats) -> NumberProfile:
     present = column[~np.isnan(column)].astype(np.float64)
     values = present if len(present) else np.zeros(1)
@@ -50,6 +66,7 @@ def profile_number(column: Floats) -> NumberProfile:
 
 
 def profile_category(column: Texts) -> CategoryProfile:
-    values, counts = np.unique(column, return_counts=True)
+    _, first, counts = np.unique(canonical(column), return_index=True, return_counts=True)
+    values = column[first]
     commonest = np.argsort(-counts, kind="stable")[:_MOST_CATEGORIES]
     return CategoryProfile(values=tuple(values[i].decode() for i in commonest if counts[i] >= _FEWEST_SIGHTINGS))

@@ -42,6 +42,17 @@ def test_an_event_scores_the_same_alone_and_among_others(model, features):
     np.testing.assert_allclose([each.novelty[0] for each in alone], together.novelty[::16], rtol=1e-4, atol=1e-5)
 
 
+def test_a_category_matches_in_any_case_and_unicode_form():
+    shops = np.array(["Café".encode(), b"Bar"] * 150)
+    features, labels = blobs(300, frauds=5)
+    schema = Schema(numbers=SCHEMA.numbers, categories=("shop",))
+    detector = fit_detector(schema, replace(features, categories=(shops,)), labels, recipe=QUICK)
+    spellings = np.array([text.encode() for text in ("Café", "CAFE\u0301", "Bar", "bAR", "\uff22ar", "Cafe")])
+    scores = detector.score(Features(np.zeros((6, 3)), (spellings,))).score
+    np.testing.assert_allclose(scores[[1, 3, 4]], scores[[0, 2, 2]], rtol=1e-5)
+    assert len({*scores[[0, 2, 5]]}) == 3
+
+
 def test_cleaning_keeps_unlabelled_fraud_from_being_learned_as_normal():
     features, labels = blobs(4000, frauds=100)
     labels[10:] = Label.UNLABELLED

@@ -7,8 +7,9 @@ import polars as pl
 
 from worker.errors import CradError
 from worker.events.records import Message
-from worker.files.cells import BOOLEANS, numbers, texts, words
+from worker.files.cells import numbers, texts
 from worker.files.inference import Role, guess_role
+from worker.files.number_text import BOOLEANS, words
 from worker.files.table import Table
 from worker.settings import EventSettings
 

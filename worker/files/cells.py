@@ -6,10 +6,9 @@ import polars as pl
 from crad_models.features import Features, Label, Labels, Schema, Texts
 from worker.errors import CradError
 from worker.events.values import CATEGORY_READ, ID_RULE, LARGEST_NUMBER, LONGEST_ID, NUMBER_RULE, tidy_categories
+from worker.files.number_text import NO_NUMBER, parse_numbers, words
 from worker.files.table import Table
 
-NO_NUMBER = ["", "na", "n/a", "#n/a", "nan", "null", "none"]
-BOOLEANS = {"true": 1.0, "false": 0.0}
 _LABELS = {
     **dict.fromkeys(NO_NUMBER, Label.UNLABELLED),
     **dict.fromkeys(["legit", "0", "0.0", "false"], Label.LEGIT),
@@ -22,32 +21,13 @@ def is_flat(column: pl.Series) -> bool:
     return not (column.dtype.is_nested() or column.dtype in (pl.Object, pl.Binary))
 
 
-def words(column: pl.Series) -> pl.Series:
-    return column.cast(pl.String).str.strip_chars().str.to_lowercase()
-
-
 def numbers(table: Table, column: pl.Series) -> pl.Series:
     """As Float64, with null for a missing value."""
     if column.dtype.is_numeric() or column.dtype == pl.Boolean:
         values = column.cast(pl.Float64).fill_nan(None)
     else:
-        values = _parse_numbers(table, column.cast(pl.String))
+        values = parse_numbers(table, column.cast(pl.String))
     table.refuse(column, values.abs() > LARGEST_NUMBER, f"a number {NUMBER_RULE}")
-    return values
-
-
-def _parse_numbers(table: Table, column: pl.Series) -> pl.Series:
-    # Swapping the marks makes a stray point unreadable, where it could be a thousands separator.
-    text = column.str.replace_many([",", "."], [".", ","]) if table.decimal_comma else column
-    values = text.cast(pl.Float64, strict=False).fill_nan(None)
-    if values.null_count() == column.null_count():
-        return values
-    spelled = words(text)
-    values = spelled.cast(pl.Float64, strict=False).fill_nan(None)
-    values = values.fill_null(spelled.replace_strict(BOOLEANS, default=None, return_dtype=pl.Float64))
-    example = "1234,5 (this file has decimal commas)" if table.decimal_comma else "1234.5"
-    rule = f"a number is written like {example}; if the column holds codes, list it under events.categories"
-    table.refuse(column, values.is_null() & ~spelled.is_in(NO_NUMBER), rule)
     return values
 
 

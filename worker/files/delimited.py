@@ -1,6 +1,7 @@
 """Reads CSV and TSV with every cell as text, so that no value is changed by a guess at its type."""
 
 import csv
+import re
 from collections import Counter
 from collections.abc import Iterator
 from itertools import chain, islice
@@ -10,13 +11,13 @@ from typing import TextIO
 import polars as pl
 
 from worker.errors import CradError
+from worker.files.number_text import SURE_DECIMAL_COMMA
 from worker.files.table import Table
 
 _SEPARATORS = "\t;|,"  # On a tie the first wins: commas also turn up inside numbers.
 _SAMPLE_LINES = 50
 _CHUNK_ROWS = 2000
-# `1,234` could mean either, so only other groupings tell.
-_SURE_DECIMAL_COMMA = r"^[+-]?([\d.]+,(\d{1,2}|\d{4,}|\d+[eE][+-]?\d+)|0,\d+)$"
+_TOTAL = re.compile(r"(grand |sub)?(totals?|sum):?", re.IGNORECASE)
 
 Row = tuple[int, list[str]]
 
@@ -35,7 +36,9 @@ def read_delimited(path: Path, text: TextIO) -> Table:
 
     named = {str(index): name for index, name in enumerate(header) if name}
     frame = pl.concat(chunks, rechunk=True).select(pl.col(*named).str.strip_chars().replace("", None)).rename(named)
-    sure = frame.select(pl.any_horizontal(pl.all().str.contains(_SURE_DECIMAL_COMMA).any())).item()
+    if places and _TOTAL.fullmatch(next(filter(None, frame.row(-1)), "")):
+        raise CradError(f"{path}, line {places[-1]}: this looks like a row of totals, not an event; remove it")
+    sure = frame.select(pl.any_horizontal(pl.all().str.contains(SURE_DECIMAL_COMMA).any())).item()
     return Table(path, frame, pl.Series(places, dtype=pl.Int64), "line", decimal_comma=sure)
 
 

@@ -9,17 +9,21 @@ from pydantic import ValidationError
 
 from crad_models.features import Schema
 from worker.errors import CradError
-from worker.files.cells import BOOLEANS, NO_NUMBER, is_flat, words
+from worker.files.cells import is_flat
+from worker.files.number_text import BOOLEANS, NO_NUMBER, words
 from worker.files.table import Table
 from worker.settings import EventSettings, describe_invalid
 
 _SAMPLE_ROWS = 10_000
 _FEW_VALUES = 64
+_FEWEST_TICKS = 31
 _MOST = 0.8
 # Loose on purpose: a column of `$1,200.50` must be refused cell by cell, not quietly taken for categories.
 _NUMBER = r"^[-+−(]?\p{Sc}?\s?[-+−]?[.,]?\d[\d.,'’\s]*(e[-+]?\d+)?\s?[\p{Sc}%)-]?$"  # noqa: RUF001
 _DATES = (r"\d{1,4}[-/.]\d{1,2}[-/.]\d{2,4}", r"\d{1,2}[- ][a-z]{3,9}[- ]\d{2,4}", r"[a-z]{3,9} \d{1,2}, \d{4}")
 _TIME = rf"^({'|'.join(_DATES)})($|[ t,])|^\d\d?:\d\d"
+_EPOCH_SECONDS = r"^1[3-9]\d{8}([.,]\d+)?$"
+_CLOCK_NAME = re.compile(r"time|date|day|step|index|seq|^unnamed", re.IGNORECASE)
 _ID_NAME = re.compile(r"(^|[\W_])(id|ID|Id)$|[a-z]I[dD]$")
 _UNUSABLE_NAME = re.compile(r'["\\\x00-\x1f]')
 
@@ -60,7 +64,7 @@ def guess_role(column: pl.Series) -> Role:
         return sample.str.contains(pattern).sum() >= _MOST * len(sample)
 
     distinct = sample.n_unique()
-    if mostly(_TIME):
+    if mostly(_TIME) or mostly(_EPOCH_SECONDS) or _is_clock(present):
         return Role.TIME
     if mostly(r"^(\d{13,}(\.0)?|\d\.\d{12,}e\+?1[2-8]|(\d{4}[ -]){3}\d+)$"):
         return Role.IDENTIFIER if distinct > _FEW_VALUES or not _ID_NAME.search(column.name) else Role.CATEGORY
@@ -69,6 +73,14 @@ def guess_role(column: pl.Series) -> Role:
     if mostly(f"{_NUMBER}|^({'|'.join(BOOLEANS)}|-?inf(inity)?)$") and not sample.str.contains(r"^0\d+$").any():
         return Role.NUMBER
     return Role.IDENTIFIER if distinct > max(len(sample) / 2, 10) else Role.CATEGORY
+
+
+def _is_clock(column: pl.Series) -> bool:
+    """A count of seconds, days or rows. Later events would all lie beyond what the model has seen."""
+    if not _CLOCK_NAME.search(column.name):
+        return False
+    values = column.cast(pl.Float64, strict=False).drop_nulls()
+    return values.is_sorted() and values.n_unique() > _FEWEST_TICKS
 
 
 def infer_schema(table: Table, settings: EventSettings) -> Inferred:

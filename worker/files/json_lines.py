@@ -22,6 +22,8 @@ def read_json_lines(path: Path, text: TextIO) -> Table:
             except (msgspec.DecodeError, RecursionError) as error:
                 raise CradError(f"{path}, line {number}: each line must be one JSON object ({error})") from error
             places.append(number)
+    if not events:
+        raise CradError(f"{path} is empty")
     names = dict.fromkeys(chain.from_iterable(events))
     frame = pl.DataFrame([_column(name, [event.get(name) for event in events]) for name in names if name])
     return Table(path, frame, pl.Series(places, dtype=pl.Int64), "line")

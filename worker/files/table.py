@@ -1,5 +1,6 @@
 """A user's file in memory, with enough to name the place of any cell."""
 
+import re
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -7,6 +8,10 @@ import polars as pl
 
 from worker.errors import CradError
 from worker.events.cards import mask_value
+
+
+def _letters(name: str) -> str:
+    return re.sub(r"[\s_-]", "", name.casefold())
 
 
 @dataclass(frozen=True)
@@ -30,10 +35,10 @@ class Table:
         return replace(self, frame=self.frame[rows], places=self.places.gather(rows))
 
     def find(self, name: str) -> str | None:
-        """The column with this name, or else the only one that differs from it just in case."""
+        """The column with this name, or else the only one that differs from it just in case and word breaks."""
         if name in self.frame.schema:
             return name
-        alike = [column for column in self.frame.columns if column.casefold() == name.casefold()]
+        alike = [column for column in self.frame.columns if _letters(column) == _letters(name)]
         return alike[0] if len(alike) == 1 else None
 
     def refuse(self, column: pl.Series, bad: pl.Series, rule: str) -> None:

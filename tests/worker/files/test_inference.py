@@ -22,6 +22,8 @@ TABLE = Table.of(
             "card": [4111111111111111 + row % 5 for row in ROWS],
             "email": [f"user{row}@example.com" for row in ROWS],
             "day": [f"2026-01-{row % 9 + 1:02d}" for row in ROWS],
+            "created": [1767312000 - row for row in ROWS],
+            "Time": list(ROWS),
             "blank": [None for _ in ROWS],
             "Class": [int(row < 9) for row in ROWS],
             "label": [int(row < 9) for row in ROWS],
@@ -39,7 +41,7 @@ def test_columns_are_sorted_into_features_and_the_rest():
     }
     assert inferred.left_out == {
         **dict.fromkeys(["customer_id", "card", "email"], Role.IDENTIFIER),
-        "day": Role.TIME,
+        **dict.fromkeys(["day", "created", "Time"], Role.TIME),
         "blank": Role.EMPTY,
         "Class": Role.LABEL_COPY,
     }

@@ -26,6 +26,9 @@ def read(tmp_path, name, content):
         ("windows.csv", "\ufeff" + CLEAN.replace("\n", "\r\n")),
         ("tabs.tsv", CLEAN.replace(",", "\t")),
         ("european.csv", CLEAN.replace(",", ";").replace(".", ",")),
+        ("thousands.csv", CLEAN.replace("1200.5", '"1,200.50"').replace("event_id", "Event ID")),
+        ("grouped.csv", CLEAN.replace(",", ";").replace("1200.5", "1.200,50")),
+        ("spaced.csv", CLEAN.replace("1200.5", "1\u202f200.5")),
         ("titled.csv", "Payments in May,,,\n\n" + CLEAN.replace("008", ",,,\n008") + "\n\n"),
         ("padded.csv", CLEAN.replace(",", " , ").replace("fraud", "FRAUD").replace("amount", "Amount")),
         ("from-r.csv", ',event_id,amount,shop,label\n1,007,1200.5,"Café",1\n2,008,NA,5411,NA\n3,009,3,,0\n'),
@@ -49,7 +52,8 @@ def test_a_file_as_people_save_it_reads_like_a_clean_one(tmp_path, name, content
     ("name", "content", "words"),
     [
         ("a.csv", CLEAN + "010,twelve,x,\n", "line 5: `amount` is 'twelve'"),
-        ("a.csv", CLEAN + '010,"1,234",x,\n', "line 5: `amount` is '1,234'"),
+        ("a.csv", CLEAN.replace("1200.5", '"1,234"'), "line 2: `amount` is '1,234'"),
+        ("a.csv", CLEAN + "Total,1203.5,,\n", "line 5: .* totals"),
         ("a.csv", CLEAN + "010,inf,x,\n", "line 5: .* finite"),
         ("a.csv", CLEAN + "010,1,x,maybe\n", "line 5: `label` is 'maybe'"),
         ("a.csv", CLEAN + "010,1\n", "line 5: the row has 2 cells"),
@@ -64,7 +68,7 @@ def test_a_file_as_people_save_it_reads_like_a_clean_one(tmp_path, name, content
         ("a.jsonl", '{"amount": 1}\n[1]', "line 2"),
         ("a.xlsx", CLEAN, "crad reads .csv"),
     ],
-    ids=range(15),
+    ids=range(16),
 )
 def test_what_cannot_be_read_is_named_with_its_place(tmp_path, name, content, words):
     with pytest.raises(CradError, match=words):
