@@ -62,7 +62,7 @@ class GadOptions:
     auxiliary_batch: int = 16
     target_batch: int = 64
     eta: float = 1.0
-    tether: float = 0.1
+    tether: float = 0.005
     marginal_share: float = 0.02
     input_dropout: float = 0.2
 

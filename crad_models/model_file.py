@@ -62,6 +62,8 @@ def load_model(data: bytes, device: str = "auto") -> Model:
         if digest != _digest(arrays):
             raise ValueError("its checksum does not match")
         detector = _assemble(arrays, target)
+    except torch.OutOfMemoryError as error:
+        raise ModelError(f"the device {target} has no memory left for the model") from error
     except (LookupError, RuntimeError, ValueError) as error:
         raise ModelError(f"the model file is damaged ({error}); copy or fit it again") from error
     return Model(detector, digest.hex()[:12])

@@ -15,5 +15,11 @@ _R = TypeVar("_R")
 
 
 def compiled(function: Callable[_P, _R]) -> Callable[_P, _R]:
-    """Compiled code checks no bounds: the function itself must, wherever an index comes from outside."""
-    return cast(Callable[_P, _R], numba.njit(cache=True)(function))
+    """Compiled code checks no bounds: the function itself must, wherever an index comes from outside.
+
+    The cache notices changes to the function's own file only, so it must call no compiled function in another.
+    """
+    try:
+        return cast(Callable[_P, _R], numba.njit(cache=True)(function))
+    except RuntimeError:  # No folder is writable, as in a read-only container.
+        return cast(Callable[_P, _R], numba.njit(function))

@@ -2,7 +2,6 @@
 
 import gc
 import logging
-import time
 from collections.abc import Callable
 from contextlib import closing
 from threading import Event
@@ -30,7 +29,6 @@ log = logging.getLogger(__name__)
 Result = TypeVar("Result")
 
 _RETRY_SECONDS = 0.5
-_REMINDER_SECONDS = 30
 
 
 class _StoppedError(Exception):
@@ -68,14 +66,10 @@ def run_service(settings: Settings, stop: Event) -> None:
 
 
 def _patiently(step: Callable[[], Result], health: Health, stop: Event) -> Result:
-    said, said_at = "", 0.0
     while not stop.is_set():
         try:
             return step()
         except UnavailableError as error:
             health.report(str(error))
-            if str(error) != said or time.monotonic() - said_at > _REMINDER_SECONDS:
-                said, said_at = str(error), time.monotonic()
-                log.warning("waiting: %s", error)
             stop.wait(_RETRY_SECONDS)
     raise _StoppedError

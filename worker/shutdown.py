@@ -17,7 +17,6 @@ def stop_on_signal(drain_seconds: float) -> Event:
 
     def enforce() -> None:
         stop.set()
-        log.info("stopping: delivering what has been scored")
         time.sleep(drain_seconds + _CLOSING_SECONDS)
         log.error("Kafka did not answer in time; the uncommitted events will be scored again")
         os._exit(1)

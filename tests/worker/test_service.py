@@ -73,7 +73,8 @@ def replay_and_compare(crad, deployment, model_file, events):
 @pytest.mark.parametrize("servers", ["real", "embedded"])
 def test_the_stream_raises_exactly_the_alerts_that_crad_score_marks(servers, request, crad, model_file, payments):
     deployment = request.getfixturevalue(servers)
-    payments.drop("truth", "kind").write_csv("payments.csv")
+    awkward = payments.rename({"amount": "Amount"}).with_columns(pl.col("hour").cast(pl.String).str.zfill(2))
+    awkward.drop("truth", "kind").write_csv("payments.csv")
     assert crad("models", "publish", model_file).status == 0
     replay_and_compare(crad, deployment, model_file, "payments.csv")
 
@@ -168,7 +169,7 @@ def test_it_says_what_to_create_where_it_may_not(real):
     assert "Traceback" not in log
 
 
-def test_nothing_is_committed_while_the_broker_refuses_alerts(real, start, model, payments):
+def test_while_the_broker_refuses_alerts_it_commits_nothing_and_stops_reading(real, start, model, payments):
     def limit_alerts(size):
         entry = kafka_admin.ConfigEntry(
             "max.message.bytes", size, incremental_operation=kafka_admin.AlterConfigOpType.SET
@@ -178,16 +179,34 @@ def test_nothing_is_committed_while_the_broker_refuses_alerts(real, start, model
         worker.wait_until(lambda: real.outsider.configs(real.topics.alerts)["max.message.bytes"] == size)
 
     hits = payments.filter(pl.col("event_id").is_in(marked(model, payments)))
+    hits = hits.sample(60_000, with_replacement=True, seed=0).with_columns(event_id=pl.int_range(pl.len()).cast(str))
     real.create_input(1)
     with start(real) as worker:
         limit_alerts("100")
         real.send(as_records(hits))
-        worker.wait_until(lambda: worker.log().count(f"cannot write to {real.topics.alerts}") >= 2)
+        worker.wait_until(lambda: f"cannot write to {real.topics.alerts}" in worker.log())
+        scored = -1
+        while scored != (scored := worker.metrics()["crad_events_scored_total"]):
+            time.sleep(4)
+        assert 0 < scored < len(hits)
         assert (real.committed(), real.alerts(), worker.ready()) == (0, [], False)
         limit_alerts("1000000")
         worker.wait_until(lambda: real.committed() == len(hits))
         worker.wait_until(worker.ready)
     assert set(alerted(real)) == set(hits["event_id"])
+
+
+def test_a_deleted_topic_is_not_made_again_with_the_brokers_short_retention(real, start, payments):
+    real.create_input()
+    with start(real) as worker:
+        real.outsider.admin.delete_topics([real.topics.scored])[real.topics.scored].result()
+        real.send(as_records(payments[:10]))
+        worker.wait_until(lambda: f"cannot write to {real.topics.scored}" in worker.log())
+        assert real.outsider.partitions(real.topics.scored) == []
+        assert real.committed() < 10
+        real.outsider.create(real.topics.scored)
+        worker.wait_until(lambda: real.committed() == 10)
+    assert len(set(real.logged_ids())) == 10
 
 
 def test_an_aborted_hit_raises_no_alert_and_lag_reaches_zero(real, start, model, payments):
@@ -260,5 +279,6 @@ def test_a_silent_broker_makes_it_unready_and_shutdown_stays_bounded(real, broke
         worker.wait_until(lambda: real.committed() == 100)
         with silence():
             time.sleep(0.5)
-            assert worker.stop() in (0, 1)
+            worker.stop()  # The test's own time limit fails it if this hangs.
+        assert "not ready: Kafka does not answer" in worker.log()
         assert "Traceback" not in worker.log()

@@ -36,7 +36,7 @@ def demo(config: Path | None, data: Path | None, seed: int, summary_file: Path |
     model = load_model(model_file, settings.device)
     console.print(f"\nStarting embedded servers and `crad run`, to stream {len(traffic.live):,} other events.")
     with live_view(len(traffic.live)) as show:
-        outcome = stream(traffic, model.version, model_file, settings, show)
+        outcome = stream(traffic, model, model_file, settings, show)
 
     summary = summarise(traffic, model, outcome)
     show_summary(summary)

@@ -46,7 +46,8 @@ def fit_aloud(data: TrainingData, settings: Settings, seed: int) -> Detector:
     if empty := len(data.table) - len(data.labels):
         console.print(f"  Left out: {empty:,} rows that have none of these fields.")
     if not schema.id_field:
-        console.print(f"  There is no `{settings.events.id_field}` column, so events will be named by their place.")
+        console.print(f"  There is no `{settings.events.id_field}` column, so alerts will name events by their place.")
+        console.print("  If another column is the id, name it in events.id_field.")
 
     torch.set_num_threads(1)  # These networks are too small to gain from more, and results would vary with cores.
     with progress_bar("Training") as progress:

@@ -2,11 +2,14 @@ import re
 from contextlib import closing
 from pathlib import Path
 
+from crad_models import Schema
 from worker.cli.output import console
-from worker.errors import CradError
+from worker.errors import CradError, UnavailableError
 from worker.files.as_events import as_events
 from worker.files.reader import read_table
-from worker.settings import TOPIC_PATTERN, load_settings
+from worker.registry.store import ModelStore
+from worker.registry.watcher import ModelWatcher
+from worker.settings import TOPIC_PATTERN, Settings, load_settings
 from worker.stream.outbox import Outbox
 from worker.stream.replay import send_all
 
@@ -15,7 +18,15 @@ def replay(config: Path | None, file: Path, topic: str, key: str | None, rate: f
     settings = load_settings(config)
     if not re.fullmatch(TOPIC_PATTERN, topic):
         raise CradError(f"{topic!r} is no topic name: use letters, digits, '.', '_' and '-'")
-    events = as_events(read_table(file), settings.events, topic, key)
+    events = as_events(read_table(file), settings.events, topic, key, _serving_schema(settings))
     with closing(Outbox(settings.kafka, create_topics=True)) as outbox:
         send_all(outbox, events, rate)
     console.print(f"Sent {outbox.sent:,} events to {topic}.")
+
+
+def _serving_schema(settings: Settings) -> Schema | None:
+    try:
+        return ModelWatcher(ModelStore(settings.redis), "cpu").current().detector.schema
+    except UnavailableError:
+        console.print("No serving model is at hand, so the columns' types are guessed from the file.")
+        return None

@@ -10,6 +10,7 @@ import confluent_kafka
 import msgspec
 from pydantic import SecretStr
 
+from crad_models import Model
 from worker.demo.process import WorkerProcess, server_variables, worker_process
 from worker.demo.servers import embedded_kafka, embedded_redis
 from worker.demo.traffic import Traffic
@@ -45,13 +46,13 @@ class Outcome:
 
 
 def stream(
-    traffic: Traffic, version: str, model_file: bytes, settings: Settings, show: Callable[[Outcome], None]
+    traffic: Traffic, model: Model, model_file: bytes, settings: Settings, show: Callable[[Outcome], None]
 ) -> Outcome:
     broken = [Message(_TOPICS.input, None, value) for value in traffic.broken]
-    messages = chain(broken, as_events(traffic.live, settings.events, _TOPICS.input))
+    messages = chain(broken, as_events(traffic.live, settings.events, _TOPICS.input, schema=model.detector.schema))
     rate = max(_SLOWEST_RATE, len(traffic.live) / _SENDING_SECONDS)
     with embedded_kafka(*_TOPICS.model_dump().values()) as kafka, embedded_redis() as redis_url:
-        ModelStore(RedisSettings(url=SecretStr(redis_url))).publish(version, model_file)
+        ModelStore(RedisSettings(url=SecretStr(redis_url))).publish(model.version, model_file)
         with (
             worker_process(server_variables(kafka, redis_url) | {"CRAD_DEVICE": settings.device}) as worker,
             closing(_Subscriber(kafka.bootstrap_servers, show)) as subscriber,

@@ -9,7 +9,7 @@ import numpy as np
 from worker.compiled import Bytes, compiled
 
 _FEWEST_DIGITS, _MOST_DIGITS, _LONGEST_GROUP, _SHOWN_DIGITS = 13, 19, 6, 4
-_SHORTEST_DIGEST = 32
+_DIGEST_SIZES, _UUID_DASHES = (32, 40, 64, 128), (8, 13, 18, 23)
 _ZERO, _NINE, _SPACE, _DASH, _POINT, _STAR, _A, _F = b"09 -.*af"
 _LOWER_CASE = 0x20
 
@@ -22,15 +22,26 @@ def _is_digit(text: Bytes, at: int) -> bool:
 @compiled
 def _is_digest(text: Bytes) -> bool:
     """A UUID or a hex digest. One in some hundreds holds a run of digits that would pass for a card."""
-    letters = digits = 0
-    for at in range(len(text)):
-        if _is_digit(text, at):
-            digits += 1
-        elif _A <= (text[at] | _LOWER_CASE) <= _F:
+    size = letters = dashes = 0
+    while size < len(text) and text[size]:
+        if _A <= (text[size] | _LOWER_CASE) <= _F:
             letters += 1
-        elif text[at] != _DASH and text[at] != 0:
+        elif text[size] == _DASH and size in _UUID_DASHES:
+            dashes += 1
+        elif not _is_digit(text, size):
             return False
-    return letters > 0 and letters + digits >= _SHORTEST_DIGEST
+        size += 1
+    # A card's track data is hex too, but has at most two letters.
+    return (size, dashes) == (36, 4) or (dashes == 0 and size in _DIGEST_SIZES and letters > 2)
+
+
+@compiled
+def _fraction_start(text: Bytes) -> int:
+    """Where the digits after the point start, if the text begins as a decimal number does."""
+    at = 1 if text[0] == _DASH else 0
+    while _is_digit(text, at):
+        at += 1
+    return at + 1 if _is_digit(text, at - 1) and at < len(text) and text[at] == _POINT else -1
 
 
 @compiled
@@ -52,13 +63,13 @@ def _card_end(text: Bytes, start: int) -> int:
 
 
 @compiled
-def mask_in_place(text: Bytes) -> None:
+def _mask(text: Bytes) -> None:
     if len(text) < _FEWEST_DIGITS or _is_digest(text):
         return
     for start in range(len(text) - _FEWEST_DIGITS + 1):
         if not _ZERO + 2 <= text[start] <= _NINE or _is_digit(text, start - 1):
             continue
-        if _is_digit(text, start - 2) and text[start - 1] == _POINT:
+        if start == _fraction_start(text):
             continue
         digits = 0
         for at in range(_card_end(text, start) - 1, start - 1, -1):
@@ -68,11 +79,18 @@ def mask_in_place(text: Bytes) -> None:
                     text[at] = _STAR
 
 
+@compiled
+def mask_rows(texts: Bytes) -> None:
+    """In place. Each row is one text, padded with zeros."""
+    for row in range(len(texts)):
+        _mask(texts[row])
+
+
 def mask_bytes(text: bytes) -> bytes:
     if len(text) < _FEWEST_DIGITS:
         return text
     copy = np.frombuffer(bytearray(text), np.uint8)
-    mask_in_place(copy)
+    mask_rows(copy[None])
     return copy.tobytes()
 
 

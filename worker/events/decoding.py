@@ -9,10 +9,18 @@ import numpy as np
 from numpy.typing import NDArray
 
 from crad_models.features import Features, Schema, Texts
-from worker.compiled import Bytes, Integers, compiled
 from worker.events import packed
 from worker.events.records import OFFSET, PARTITION, VALUE_SIZE, VALUE_START, Fault, Records, Refusal
-from worker.events.values import CATEGORY_READ, ID_RULE, LARGEST_NUMBER, LONGEST_ID, NUMBER_RULE, tidy_categories
+from worker.events.values import (
+    BOOLEANS,
+    CATEGORY_READ,
+    ID_RULE,
+    LARGEST_NUMBER,
+    LONGEST_ID,
+    NO_NUMBER,
+    NUMBER_RULE,
+    tidy_categories,
+)
 
 UNREADABLE_JSON = (msgspec.DecodeError, RecursionError, UnicodeError)
 
@@ -62,6 +70,8 @@ class EventDecoder:
             self._widths.append(LONGEST_ID + 1)
         self._event = struct_type(fields, None)
         self._decode_one = msgspec.json.Decoder(self._event, strict=False).decode
+        loose = struct_type(fields | dict.fromkeys(schema.numbers, float | bool | str | None), None)
+        self._decode_loosely = msgspec.json.Decoder(loose, strict=False).decode
         self._decode_all = msgspec.json.Decoder(self._event | int, strict=False).decode_lines
 
     def decode(self, records: Records) -> Decoded:
@@ -95,7 +105,7 @@ class EventDecoder:
         """
         marker = 10**17 + secrets.randbelow(10**17)
         separator = np.frombuffer(b"\n%d\n" % marker, np.uint8)
-        values: list[object] = self._decode_all(_join(records.data, records.table, separator).data)
+        values: list[object] = self._decode_all(records.joined(separator).data)
         if len(values) != 2 * len(records) or values[1::2].count(marker) != len(records):
             raise packed.NotEventsError
         return values[::2]
@@ -104,7 +114,7 @@ class EventDecoder:
         data, events = records.data.data, []
         for row, (start, size) in enumerate(records.table[:, VALUE_START : VALUE_SIZE + 1].tolist()):
             try:
-                events.append(self._decode_one(data[start : start + size]))
+                events.append(self._one(data[start : start + size]))
             except UNREADABLE_JSON as error:
                 faults[row] = _explain(error)
                 events.append(self._event())
@@ -112,6 +122,18 @@ class EventDecoder:
             return self._columns(events)
         except OverflowError:
             return self._columns([self._with_integers_as_text(event) for event in events])
+
+    def _one(self, record: memoryview) -> msgspec.Struct:
+        """msgspec reads `"12.50"` as a number, but not `"07"` or `""`, which files also hold."""
+        try:
+            return self._decode_one(record)
+        except msgspec.ValidationError as error:
+            values = msgspec.structs.astuple(self._decode_loosely(record))
+            count = len(self._schema.numbers)
+            try:
+                return self._event(*map(_as_number, values[:count]), *values[count:])
+            except ValueError:
+                raise error from None
 
     def _columns(self, events: list[Any]) -> tuple[NDArray[np.float64], list[Texts]]:
         return packed.columns(events, len(self._schema.numbers), self._widths)
@@ -130,6 +152,15 @@ class EventDecoder:
             for row in np.flatnonzero(np.strings.str_len(events.ids) > LONGEST_ID).tolist():
                 faults[row] = Fault.INVALID_FIELD, f"`{schema.id_field}` {ID_RULE}"
         return faults
+
+
+def _as_number(value: float | str | None) -> float | None:
+    if not isinstance(value, str):
+        return value
+    word = value.strip().lower()
+    if word in BOOLEANS:
+        return BOOLEANS[word]
+    return None if word in NO_NUMBER and word != "nan" else float(word)
 
 
 def _explain(error: Exception) -> tuple[Fault, str]:
@@ -153,14 +184,3 @@ def _with_ids(events: Events) -> Events:
     )
     ids = np.where(nameless, places, events.ids)
     return Events(events.records, ids.astype(f"S{np.strings.str_len(ids).max()}"), events.features)
-
-
-@compiled
-def _join(data: Bytes, table: Integers, separator: Bytes) -> Bytes:
-    joined = np.empty(table[:, VALUE_SIZE].sum() + len(table) * len(separator), np.uint8)
-    at = 0
-    for row in range(len(table)):
-        start = table[row, VALUE_START]
-        at += packed.copy(data[start : start + table[row, VALUE_SIZE]], joined[at:])
-        at += packed.copy(separator, joined[at:])
-    return joined

@@ -108,9 +108,9 @@ def _copy_texts(data: Bytes, places: Integers, cells: Bytes) -> None:
         tag, cell = int(data[at]), cells[row]
         start, end = _span(data, at)
         if _is_string(tag):
-            copy(data[start:end], cell)
+            _copy(data[start:end], cell)
         elif tag in (_FALSE, _TRUE):
-            copy(_TRUE_TEXT if tag == _TRUE else _FALSE_TEXT, cell)
+            _copy(_TRUE_TEXT if tag == _TRUE else _FALSE_TEXT, cell)
         elif tag != _NIL:
             size = max(1, end - start)
             value = _big_endian(data, end - size, size)
@@ -121,12 +121,9 @@ def _copy_texts(data: Bytes, places: Integers, cells: Bytes) -> None:
 
 
 @compiled
-def copy(text: Bytes, cell: Bytes) -> int:
-    """Copies as much as fits, and says how much. It is far quicker, compiled, than assigning to a slice."""
-    size = min(len(text), len(cell))
-    for index in range(size):
+def _copy(text: Bytes, cell: Bytes) -> None:
+    for index in range(min(len(text), len(cell))):
         cell[index] = text[index]
-    return size
 
 
 @compiled

@@ -5,37 +5,53 @@ from collections.abc import Iterator
 import msgspec
 import polars as pl
 
+from crad_models import Schema
 from worker.errors import CradError
 from worker.events.records import Message
+from worker.events.values import BOOLEANS
 from worker.files.cells import numbers, texts
 from worker.files.inference import Role, guess_role
-from worker.files.number_text import BOOLEANS, words
+from worker.files.number_text import parse_numbers, words
 from worker.files.table import Table
 from worker.settings import EventSettings
 
 
-def as_events(table: Table, settings: EventSettings, topic: str, key_field: str | None = None) -> Iterator[Message]:
-    """Checks the whole file before it gives the first message. The label is not part of an event."""
+def as_events(
+    table: Table, settings: EventSettings, topic: str, key_field: str | None = None, schema: Schema | None = None
+) -> Iterator[Message]:
+    """Checks the whole file before it gives the first message. The label is not part of an event.
+
+    Columns that the schema reads take its names and types, so that the stream sees what `crad score` would.
+    """
     if key_field and not table.find(key_field):
         raise CradError(f"{table.path} has no column `{key_field}` to key the events by")
-    label, key = table.find(settings.label_field), table.find(key_field or settings.id_field)
+    id_field = (schema and schema.id_field) or settings.id_field
+    key = table.find(key_field or id_field)
     keys = texts(table, table.frame[key]) if key else pl.repeat("", len(table), eager=True)
-    frame = pl.DataFrame([_typed(table, column, settings) for column in table.frame if column.name != label])
+
+    named = schema or settings
+    is_number = dict.fromkeys((id_field, *named.categories), False) | dict.fromkeys(named.numbers, True)
+    names = {table.find(name): name for name in is_number}
+    label = table.find(settings.label_field)
+    columns = [column.alias(names.get(column.name, column.name)) for column in table.frame if column.name != label]
+    frame = pl.DataFrame([_typed(table, column, is_number.get(column.name)) for column in columns])
     rows = zip(keys, frame.iter_rows(named=True), strict=False)
     return (Message(topic, key.encode() or None, msgspec.json.encode(row)) for key, row in rows)
 
 
-def _typed(table: Table, column: pl.Series, settings: EventSettings) -> pl.Series:
-    """Text that stands for numbers is sent as numbers."""
+def _typed(table: Table, column: pl.Series, is_number: bool | None) -> pl.Series:
+    """Text that stands for numbers is sent as numbers. Where that is only a guess, no cell is refused."""
     if column.dtype.is_float():
-        numbers(table, column)  # JSON has no infinity: it would be sent as null.
+        table.refuse(column, column.is_infinite(), "JSON has no infinity")
         return column.cast(pl.String).cast(pl.Float64) if column.dtype == pl.Float32 else column
-    as_text = map(table.find, (settings.id_field, *settings.categories, *settings.ignore))
-    if column.dtype != pl.String or column.name in as_text:
+    if column.dtype != pl.String or not (guess_role(column) is Role.NUMBER if is_number is None else is_number):
         return column
-    if column.name not in map(table.find, settings.numbers) and guess_role(column) is not Role.NUMBER:
-        return column
-    values = numbers(table, column)
+    if is_number:
+        values = numbers(table, column)
+    else:
+        values, unreadable = parse_numbers(column, table.decimal_comma)
+        if (as_text := unreadable | values.is_infinite()).any():
+            return column.zip_with(as_text.fill_null(False), values.cast(pl.String))
     if (words(column).is_in(list(BOOLEANS)) | values.is_null()).all():
         return values.cast(pl.Boolean)
     integers = column.cast(pl.Int64, strict=False)

@@ -5,8 +5,16 @@ import polars as pl
 
 from crad_models.features import Features, Label, Labels, Schema, Texts
 from worker.errors import CradError
-from worker.events.values import CATEGORY_READ, ID_RULE, LARGEST_NUMBER, LONGEST_ID, NUMBER_RULE, tidy_categories
-from worker.files.number_text import NO_NUMBER, parse_numbers, words
+from worker.events.values import (
+    CATEGORY_READ,
+    ID_RULE,
+    LARGEST_NUMBER,
+    LONGEST_ID,
+    NO_NUMBER,
+    NUMBER_RULE,
+    tidy_categories,
+)
+from worker.files.number_text import parse_numbers, words
 from worker.files.table import Table
 
 _LABELS = {
@@ -26,7 +34,10 @@ def numbers(table: Table, column: pl.Series) -> pl.Series:
     if column.dtype.is_numeric() or column.dtype == pl.Boolean:
         values = column.cast(pl.Float64).fill_nan(None)
     else:
-        values = parse_numbers(table, column.cast(pl.String))
+        values, unreadable = parse_numbers(column.cast(pl.String), table.decimal_comma)
+        example = "1234,5 (this file has decimal commas)" if table.decimal_comma else "1234.5"
+        mend = "if the column is no number, list it under events.categories or events.ignore"
+        table.refuse(column, unreadable, f"a number is written like {example}; {mend}")
     table.refuse(column, values.abs() > LARGEST_NUMBER, f"a number {NUMBER_RULE}")
     return values
 

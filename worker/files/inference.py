@@ -9,8 +9,9 @@ from pydantic import ValidationError
 
 from crad_models.features import Schema
 from worker.errors import CradError
+from worker.events.values import BOOLEANS, NO_NUMBER
 from worker.files.cells import is_flat
-from worker.files.number_text import BOOLEANS, NO_NUMBER, words
+from worker.files.number_text import words
 from worker.files.table import Table
 from worker.settings import EventSettings, describe_invalid
 
@@ -19,12 +20,19 @@ _FEW_VALUES = 64
 _FEWEST_TICKS = 31
 _MOST = 0.8
 # Loose on purpose: a column of `$1,200.50` must be refused cell by cell, not quietly taken for categories.
-_NUMBER = r"^[-+−(]?\p{Sc}?\s?[-+−]?[.,]?\d[\d.,'’\s]*(e[-+]?\d+)?\s?[\p{Sc}%)-]?$"  # noqa: RUF001
+_DIGITS = r"(\d{1,3}([,'\s]\d{3})+(\.\d+)?|\d{1,3}([.'\s]\d{3})+(,\d+)?|\d*[.,]?\d+\.?)"
+_NUMBER = rf"^[-+\u2212(]?\p{{Sc}}?\s?[-+]?{_DIGITS}(e[-+]?\d+)?\s?[\p{{Sc}}%)-]?$"
+_ADDRESS = r"^\d{1,3}(\.\d{1,3}){3}$|^\+\d[\d\s-]{9,}$"
+_LONG_DIGITS = r"^(\d{13,}(\.0)?|\d\.\d{12,}e\+?1[2-8]|(\d{4}[ -]){3}\d+)$"
 _DATES = (r"\d{1,4}[-/.]\d{1,2}[-/.]\d{2,4}", r"\d{1,2}[- ][a-z]{3,9}[- ]\d{2,4}", r"[a-z]{3,9} \d{1,2}, \d{4}")
 _TIME = rf"^({'|'.join(_DATES)})($|[ t,])|^\d\d?:\d\d"
-_EPOCH_SECONDS = r"^1[3-9]\d{8}([.,]\d+)?$"
+_TIME_AS_NUMBER = r"^1[3-9]\d{8}([.,]\d+)?$|^20\d\d(0[1-9]|1[0-2])[0-3]\d$"
 _CLOCK_NAME = re.compile(r"time|date|day|step|index|seq|^unnamed", re.IGNORECASE)
-_ID_NAME = re.compile(r"(^|[\W_])(id|ID|Id)$|[a-z]I[dD]$")
+_ENTITIES = "account|card|customer|device|merchant|order|payment|phone|terminal|transaction|user"
+_ID_NAME = re.compile(rf"(^|[\W_])(id|ID|Id)$|[a-z]I[dD]$|(?i:({_ENTITIES})[\W_]?(id|no|num|number)$)")
+_LABEL_NAME = re.compile(
+    r"(is|tx)?[\W_]?(fraud(ulent)?|chargeback|class|target|label)([\W_]?(flag|label))?", re.IGNORECASE
+)
 _UNUSABLE_NAME = re.compile(r'["\\\x00-\x1f]')
 
 
@@ -38,6 +46,7 @@ class Role(Enum):
     NESTED = "holds lists, objects or bytes"
     EMPTY = "is empty"
     LABEL_COPY = "copies the label"
+    LABEL_LIKE = "looks like a label; if it is the one to learn from, name it in events.label_field"
     UNUSABLE_NAME = "has a quote, backslash or line break in its name"
 
 
@@ -64,11 +73,13 @@ def guess_role(column: pl.Series) -> Role:
         return sample.str.contains(pattern).sum() >= _MOST * len(sample)
 
     distinct = sample.n_unique()
-    if mostly(_TIME) or mostly(_EPOCH_SECONDS) or _is_clock(present):
+    if mostly(_TIME) or mostly(_TIME_AS_NUMBER) or _is_clock(present):
         return Role.TIME
-    if mostly(r"^(\d{13,}(\.0)?|\d\.\d{12,}e\+?1[2-8]|(\d{4}[ -]){3}\d+)$"):
-        return Role.IDENTIFIER if distinct > _FEW_VALUES or not _ID_NAME.search(column.name) else Role.CATEGORY
-    if _ID_NAME.search(column.name):
+    if _LABEL_NAME.fullmatch(column.name) and sample.is_in([*BOOLEANS, "0", "1", "0.0", "1.0", "yes", "no"]).all():
+        return Role.LABEL_LIKE
+    if mostly(_LONG_DIGITS) and not _ID_NAME.search(column.name):
+        return Role.IDENTIFIER
+    if _ID_NAME.search(column.name) or mostly(_ADDRESS):
         return Role.IDENTIFIER if distinct > min(_FEW_VALUES, len(sample) / 2) else Role.CATEGORY
     if mostly(f"{_NUMBER}|^({'|'.join(BOOLEANS)}|-?inf(inity)?)$") and not sample.str.contains(r"^0\d+$").any():
         return Role.NUMBER
@@ -86,13 +97,10 @@ def _is_clock(column: pl.Series) -> bool:
 def infer_schema(table: Table, settings: EventSettings) -> Inferred:
     """The settings have the last word on any column that they name; the others are guessed."""
     id_field, label_field = table.find(settings.id_field), table.find(settings.label_field)
-    for name, found in (("id_field", id_field), ("label_field", label_field)):
-        if (
-            found is None
-            and name in settings.model_fields_set
-            and getattr(settings, name) != getattr(EventSettings(), name)
-        ):
-            raise CradError(f"{table.path} has no column `{getattr(settings, name)}`, which events.{name} names")
+    for name in ("id_field", "label_field"):
+        wanted = getattr(settings, name)
+        if wanted != getattr(EventSettings(), name) and not table.find(wanted):
+            raise CradError(f"{table.path} has no column `{wanted}`, which events.{name} names")
     named = (*settings.numbers, *settings.categories)
     if label_field and label_field in map(table.find, named):
         raise CradError(f"`{label_field}` is the label, so it cannot be listed as a number or a category")

@@ -2,10 +2,7 @@
 
 import polars as pl
 
-from worker.files.table import Table
-
-NO_NUMBER = ["", "na", "n/a", "#n/a", "nan", "null", "none"]
-BOOLEANS = {"true": 1.0, "false": 0.0}
+from worker.events.values import BOOLEANS, NO_NUMBER
 
 
 def _sure_decimal(mark: str, other: str) -> str:
@@ -22,18 +19,16 @@ def words(column: pl.Series) -> pl.Series:
     return column.cast(pl.String).str.strip_chars().str.to_lowercase()
 
 
-def parse_numbers(table: Table, column: pl.Series) -> pl.Series:
-    text = column.str.replace_many([",", "."], [".", ","]) if table.decimal_comma else column
+def parse_numbers(column: pl.Series, decimal_comma: bool) -> tuple[pl.Series, pl.Series]:
+    """The values, and which cells are neither a number nor missing."""
+    text = column.str.replace_many([",", "."], [".", ","]) if decimal_comma else column
     values = text.cast(pl.Float64, strict=False).fill_nan(None)
     if values.null_count() == column.null_count():
-        return values
+        return values, pl.repeat(False, len(column), eager=True)
     spelled = _ungrouped(words(text))
     values = spelled.cast(pl.Float64, strict=False).fill_nan(None)
     values = values.fill_null(spelled.replace_strict(BOOLEANS, default=None, return_dtype=pl.Float64))
-    example = "1234,5 (this file has decimal commas)" if table.decimal_comma else "1234.5"
-    rule = f"a number is written like {example}; if the column holds codes, list it under events.categories"
-    table.refuse(column, values.is_null() & ~spelled.is_in(NO_NUMBER), rule)
-    return values
+    return values, values.is_null() & ~spelled.is_in(NO_NUMBER).fill_null(True)
 
 
 def _ungrouped(text: pl.Series) -> pl.Series:

@@ -31,7 +31,9 @@ class ModelStore:
                 socket_connect_timeout=_PATIENCE_SECONDS,
                 retry=Retry(NoBackoff(), 1),
             )
-        except ValueError:
+            self._redis.connection_pool.connection_kwargs["decode_responses"] = False
+            self._redis.connection_pool.make_connection()  # Checks the URL's options; it does not connect.
+        except (TypeError, ValueError):
             raise CradError("redis.url must look like redis://host:6379/0") from None
         prefix = f"{settings.prefix}:{_LAYOUT}:models"
         self._files, self._history, self._serving = f"{prefix}:files", f"{prefix}:history", f"{prefix}:serving"

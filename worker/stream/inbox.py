@@ -6,6 +6,7 @@ import time
 from typing import NamedTuple
 
 from kafka.errors import CorruptRecordError, KafkaError, RetriableError
+from kafka.structs import MemberState
 
 from worker.errors import CradError
 from worker.settings import Settings
@@ -38,7 +39,6 @@ class Inbox:
             enable_auto_commit=False,
             auto_offset_reset="earliest",
             isolation_level="read_committed",
-            allow_auto_create_topics=False,
             max_poll_records=sys.maxsize,
             max_partition_fetch_bytes=4 * 2**20,
             fetch_max_bytes=8 * 2**20,
@@ -55,9 +55,10 @@ class Inbox:
 
     @property
     def problem(self) -> str | None:
-        if self._consumer.seconds_since_contact() > _SILENT_SECONDS:
-            return "Kafka does not answer"
-        return "joining the consumer group" if self.rebalancing else None
+        silent = self._consumer.seconds_since_contact() > _SILENT_SECONDS
+        if self.rebalancing:
+            return "the group waits for another member, or Kafka does not answer" if silent else "joining the group"
+        return "Kafka does not answer" if silent else None
 
     def fetch(self) -> Fetched:
         """Waits a moment for a first record, then gathers more until the micro-batch is full or due."""
@@ -81,11 +82,13 @@ class Inbox:
 
     def commit(self, positions: Positions) -> bool:
         """Commits the partitions that are still this worker's, and says whether that worked."""
+        if self._consumer.group_metadata().state != MemberState.STABLE:
+            return False
         owned = self._consumer.assignment()
         try:
             self._consumer.commit({each: at for each, at in positions.items() if each in owned}, PATIENCE_MS)
         except KafkaError as error:
-            log.warning("offsets were not committed, so some events may be scored twice: %s", error)
+            log.warning("offsets were not committed, so some events may be scored twice: %s", type(error).__name__)
             return False
         return True
 

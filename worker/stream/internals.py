@@ -9,9 +9,9 @@ import time
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
-from kafka import KafkaConsumer, OffsetAndMetadata, TopicPartition
+from kafka import KafkaConsumer, KafkaProducer, OffsetAndMetadata, TopicPartition
 from kafka.consumer.fetcher import Fetcher
-from kafka.errors import KafkaConnectionError
+from kafka.errors import KafkaConnectionError, KafkaError
 from kafka.net.compat import KafkaNetClient
 from kafka.net.manager import KafkaConnectionManager
 from kafka.net.selector import NetworkSelector
@@ -23,6 +23,7 @@ from worker.stream.record_batches import RecordBatch
 Positions = dict[TopicPartition, OffsetAndMetadata]
 
 _READ_BYTES = 2**20
+_AUTO_CREATE = "allow_auto_create_topics"  # The clients take this option, but do not hand it on.
 
 
 class _Item(NamedTuple):
@@ -148,6 +149,7 @@ class BatchConsumer(KafkaConsumer):  # type: ignore[misc]
     def __init__(self, **options: Any) -> None:
         super().__init__(kafka_client=_wide_client, **options)
         self._fetcher.PartitionRecords = _PartitionBatches
+        self._cluster.config[_AUTO_CREATE] = False
 
     def positions(self) -> Positions:
         """For each partition, the offset after all that `poll` has returned or skipped. It never blocks."""
@@ -161,3 +163,17 @@ class BatchConsumer(KafkaConsumer):  # type: ignore[misc]
         """Since the group's coordinator last answered a heartbeat or a join."""
         heartbeat = self._coordinator.heartbeat
         return float(time.monotonic() - max(heartbeat.last_receive, heartbeat.last_reset))
+
+
+class Producer(KafkaProducer):  # type: ignore[misc]
+    def __init__(self, create_topics: bool, **options: Any) -> None:
+        super().__init__(**options)
+        self._metadata.config[_AUTO_CREATE] = create_topics
+
+    def abandon(self) -> None:
+        """Closes, dropping what is unsent. With sends pending, `close` raises and leaves its thread running."""
+        try:
+            self.close(timeout=0.2)
+        except KafkaError:
+            self._sender.force_close()
+            self._closed = True

@@ -1,13 +1,10 @@
 """Sends messages, and knows how many of them the broker has acknowledged."""
 
-import logging
 import time
 from collections import deque
 from collections.abc import Iterable
-from contextlib import suppress
 from dataclasses import dataclass
 
-from kafka import KafkaProducer
 from kafka.errors import KafkaError
 from kafka.future import Future
 
@@ -15,13 +12,13 @@ from worker.errors import UnavailableError
 from worker.events.records import Message
 from worker.settings import KafkaSettings
 from worker.stream.clients import PATIENCE_MS, connect
-
-log = logging.getLogger(__name__)
+from worker.stream.internals import Producer
 
 _MOST_BYTES = 32 * 2**20
 _PYTHON_OVERHEAD = 1024  # Roughly what a waiting message costs beyond its bytes.
 _RETRY_SECONDS = 2
 _SLOW_SECONDS = 10
+_GIVE_UP_MS = 30_000
 
 
 @dataclass(slots=True)
@@ -89,19 +86,21 @@ class Outbox:
         return not self._pending
 
     def close(self) -> None:
-        _abandon(self._producer)
+        self._producer.abandon()
 
-    def _connect(self) -> KafkaProducer:
+    def _connect(self) -> Producer:
         return connect(
-            KafkaProducer,
+            Producer,
             self._settings,
             acks="all",
             compression_type="lz4",
             batch_size=min(256 * 1024, self._settings.max_message_bytes // 2),
             linger_ms=2,
             max_request_size=self._settings.max_message_bytes,
+            request_timeout_ms=_GIVE_UP_MS // 2,
+            delivery_timeout_ms=_GIVE_UP_MS,
             max_block_ms=PATIENCE_MS,
-            allow_auto_create_topics=self._create_topics,
+            create_topics=self._create_topics,
             metrics_enabled=False,
         )
 
@@ -115,9 +114,9 @@ class Outbox:
                 self._fail(topic, error)
 
     def _fail(self, topic: str, error: Exception) -> None:
-        self.failure = f"cannot write to {topic}: {error}"
+        hint = "; does the topic exist?" if "metadata" in str(error) else ""
+        self.failure = f"cannot write to {topic}: {error}{hint}"
         self._retry_at = time.monotonic() + _RETRY_SECONDS
-        log.error("%s", self.failure)
 
     def _retry(self) -> None:
         """Through a new producer: an idempotent one can be left unusable by a failure."""
@@ -126,15 +125,10 @@ class Outbox:
         except UnavailableError:
             self._retry_at = time.monotonic() + _RETRY_SECONDS
             return
-        _abandon(failed)
+        failed.abandon()
         self._retry_at = None
         for pending in self._pending:
             if not (pending.result and pending.result.succeeded()):
                 self._produce(pending)
         if not self._pending:
             self.failure = None
-
-
-def _abandon(producer: KafkaProducer) -> None:
-    with suppress(KafkaError):
-        producer.close(timeout=1)

@@ -3,7 +3,6 @@
 from kafka.record.default_records import DefaultRecordBatchBuilder
 
 from crad_models import Schema
-from worker.events.cards import mask_bytes
 from worker.events.decoding import EventDecoder
 from worker.stream.record_batches import Cutter, RecordBatch
 
@@ -14,4 +13,3 @@ def warm_up() -> None:
     batch = RecordBatch(builder.build(), 0, 1, 0, 0, 0, 0, broker_stamped=False)
     for micro_batch in Cutter("warm-up", max_events=1).micro_batches([batch]):
         EventDecoder(Schema(numbers=("amount",), categories=("country",))).decode(micro_batch.records)
-    mask_bytes(bytes(32))

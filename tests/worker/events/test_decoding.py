@@ -109,8 +109,9 @@ def test_a_refusal_says_why(value, fault, words):
     assert words in refusal.reason
 
 
-def test_an_amount_may_be_a_string():
-    assert decode(b'{"amount": "12.50"}').events.features.numbers[0, 0] == 12.5
+def test_a_number_may_be_spelled_as_files_spell_it():
+    decoded = decode(*(b'{"shop": "a", "amount": "%s"}' % text for text in (b"12.50", b"07", b" .5", b"", b"N/A")))
+    np.testing.assert_array_equal(decoded.events.features.numbers[:, 0], [12.5, 7, 0.5, np.nan, np.nan])
 
 
 def test_an_event_with_no_id_is_named_by_its_place_and_counted():

@@ -24,6 +24,9 @@ TABLE = Table.of(
             "day": [f"2026-01-{row % 9 + 1:02d}" for row in ROWS],
             "created": [1767312000 - row for row in ROWS],
             "Time": list(ROWS),
+            "ip": [f"10.100.200.{row}" for row in ROWS],
+            "customerid": list(ROWS),
+            "is_fraud": [row < 20 for row in ROWS],
             "blank": [None for _ in ROWS],
             "Class": [int(row < 9) for row in ROWS],
             "label": [int(row < 9) for row in ROWS],
@@ -40,8 +43,9 @@ def test_columns_are_sorted_into_features_and_the_rest():
         "categories": ("postcode", "channel_id"),
     }
     assert inferred.left_out == {
-        **dict.fromkeys(["customer_id", "card", "email"], Role.IDENTIFIER),
+        **dict.fromkeys(["customer_id", "card", "email", "ip", "customerid"], Role.IDENTIFIER),
         **dict.fromkeys(["day", "created", "Time"], Role.TIME),
+        "is_fraud": Role.LABEL_LIKE,
         "blank": Role.EMPTY,
         "Class": Role.LABEL_COPY,
     }
@@ -55,7 +59,7 @@ def test_settings_overrule_guesses():
 @pytest.mark.parametrize(
     ("settings", "words"),
     [
-        ({"label_field": "is_fraud"}, "no column `is_fraud`"),
+        ({"label_field": "verdict"}, "no column `verdict`"),
         ({"numbers": ["label"]}, "is the label"),
         ({"numbers": ["day"], "categories": ["day"]}, "named twice"),
     ],

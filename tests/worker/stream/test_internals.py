@@ -75,7 +75,9 @@ def test_aborted_transactions_are_skipped(real):
         producer.flush()
         (producer.commit_transaction if fate == b"kept" else producer.abort_transaction)()
     real.send([(None, b"last")])
-    assert [row[3] for row in same_rows(real)][:61] == [b"kept"] * 60 + [b"last"]
+    while len(real.outsider.read(real.topics.input)) < 61:  # Until the broker has written the last abort marker.
+        time.sleep(0.05)
+    assert [row[3] for row in same_rows(real)] == [b"kept"] * 60 + [b"last"]
 
 
 def test_gaps_from_compaction(real):
