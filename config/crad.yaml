@@ -25,7 +25,7 @@ redis:
 
 # A micro-batch closes when it is this large, or this long after its first event arrived.
 batch:
-  max_events: 8192
+  max_events: 4096
   max_wait_ms: 10
 
 # How `crad fit`, `replay` and `demo --data` read a file. Columns that are not listed are guessed.

@@ -67,7 +67,7 @@ class RedisSettings(Section):
 
 
 class BatchSettings(Section):
-    max_events: int = Field(default=8192, ge=1, le=1_000_000)
+    max_events: int = Field(default=4096, ge=1, le=1_000_000)
     max_wait_ms: float = Field(default=10, ge=0, le=10_000)
 
 
