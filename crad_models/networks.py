@@ -8,6 +8,7 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 SLOPE = 0.1
+_BLOCK_ROWS = 4096
 
 Layers = list[tuple[Tensor, Tensor]]
 """A trained perceptron: the weight and bias of each layer, with leaky ReLU between layers."""
@@ -49,6 +50,12 @@ def forward(layers: Sequence[tuple[Tensor, Tensor]], rows: Tensor) -> Tensor:
     for weight, bias in layers[:-1]:
         rows = functional.leaky_relu_(functional.linear(rows, weight, bias), SLOPE)
     return functional.linear(rows, *layers[-1])
+
+
+@torch.no_grad()
+def in_blocks(function: Callable[[Tensor], Tensor], rows: Tensor) -> Tensor:
+    """`function(rows)` with no gradients, in memory that does not grow with the network's width times the rows."""
+    return torch.cat([function(block) for block in rows.split(_BLOCK_ROWS)])
 
 
 def squared_norm(rows: Tensor) -> Tensor:

@@ -1,7 +1,7 @@
 """The recipe: CR-GAN cleans the unlabelled pool, GAD learns the score, and held-out rows set the cut-offs."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from itertools import count
 
 import numpy as np
@@ -10,16 +10,17 @@ from numpy.typing import NDArray
 from torch import Tensor
 
 from crad_models.calibration import AlertBudget, calibrate
-from crad_models.crgan import CrGan, CrGanOptions
+from crad_models.crgan import CrGan
 from crad_models.detector import Description, Detector, TrainingRecord, raw_scores
 from crad_models.device import choose_device
 from crad_models.encoding import Encoder, as_float32
 from crad_models.errors import ModelError
 from crad_models.features import Features, Label, Labels, Schema
-from crad_models.gad import Gad, GadOptions
+from crad_models.gad import Gad
 from crad_models.networks import fold
 from crad_models.profiles import profile_category, profile_number
 from crad_models.scoring import Networks
+from crad_models.sets import Sets
 
 Rows = NDArray[np.intp]
 Progress = Callable[[float], None]
@@ -27,10 +28,25 @@ Progress = Callable[[float], None]
 FEWEST_NORMAL_ROWS = 20
 
 
+def _crgan() -> CrGan:
+    return CrGan(
+        hidden=32, latent=8, steps=600, batch=128, learning_rate=1e-3, discriminator_rate=1e-3, lam=0.6, beta=0.6,
+        normal_share=0.95, gamma="adaptive", tau=0.8, flip_step=0.01, rho=4.0, pair_weight=0.0, cycle_weight=10.0,
+    )  # fmt: skip
+
+
+def _gad() -> Gad:
+    return Gad(
+        widths=(64, 32, 16), pretraining_steps=100, steps=400, steps_per_epoch=50, learning_rate=2e-3,
+        weight_decay=0.01, pool_batch=256, auxiliary_batch=16, target_batch=64, eta=1.0, tether=0.005,
+        marginal_share=0.02, input_dropout=0.2,
+    )  # fmt: skip
+
+
 @dataclass(frozen=True)
 class Recipe:
-    crgan: CrGanOptions = field(default_factory=CrGanOptions)
-    gad: GadOptions = field(default_factory=GadOptions)
+    crgan: CrGan = field(default_factory=_crgan)
+    gad: Gad = field(default_factory=_gad)
     members: int = 1
     most_cleaned: float = 0.03
     calibration_share: float = 0.2
@@ -117,17 +133,17 @@ def _train(
         progress(next(steps) / recipe.steps)
 
     unlabelled, legit, fraud, low_risk = (encoded[label] for label in Label)
-    compact = slice(None), slice(compact_width)
-    everyday = torch.cat([unlabelled, legit])
-    gan = CrGan(recipe.crgan, seed).fit(everyday[compact], legit[compact], fraud[compact], on_step)
+    compact = Sets(*(rows[:, :compact_width] for rows in (unlabelled, legit, fraud, low_risk[:0])))
+    gan = replace(recipe.crgan, random_state=seed).fit_sets(compact, on_step=on_step)
 
-    suspect = hidden_fraud(gan.normality(unlabelled[compact]), gan.normality(fraud[compact]), recipe.most_cleaned)
-    pool = torch.cat([unlabelled[~suspect], legit])
+    of_unlabelled, of_fraud = (torch.from_numpy(gan.normality(rows)) for rows in (compact.unlabelled, compact.fraud))
+    suspect = hidden_fraud(of_unlabelled, of_fraud, recipe.most_cleaned)
+    cleaned = Sets(unlabelled[~suspect], legit, fraud, low_risk)
     members = [
-        Gad(recipe.gad, seed * recipe.members + member).fit(pool, fraud, low_risk, on_step).folded()
+        replace(recipe.gad, random_state=seed * recipe.members + member).fit_sets(cleaned, on_step=on_step).folded()
         for member in range(recipe.members)
     ]
-    return Networks(members, fold(gan.encoder), fold(gan.generator), gan.scale), int(suspect.sum())
+    return Networks(members, fold(gan.encoder_), fold(gan.generator_), gan.scale_), int(suspect.sum())
 
 
 def hidden_fraud(unlabelled: Tensor, fraud: Tensor, most: float) -> Tensor:

@@ -1,8 +1,9 @@
+import numpy as np
 import pytest
 import torch
 
 from crad_models import ModelError
-from crad_models.crgan import CrGan, CrGanOptions, Verdicts, adapt_flip, discriminator_loss, flip_limit, generator_loss
+from crad_models.crgan import CrGan, Verdicts, adapt_flip, discriminator_loss, flip_limit, generator_loss
 
 D = Verdicts(*(torch.tensor([value]) for value in (0.5, 0.9, 0.4, 0.2)))
 
@@ -27,13 +28,14 @@ def test_the_flip_rate_follows_overfitting_and_stays_within_theorem_3_2():
 
 def test_weights_that_break_the_theorem_are_refused():
     with pytest.raises(ModelError, match="raise beta"):
-        CrGan(CrGanOptions(lam=0, beta=0.1, normal_share=0.5))
+        CrGan(lam=0, beta=0.1, normal_share=0.5).fit(torch.zeros(3, 2), [None, None, "fraud"])
 
 
 def test_it_finds_the_contamination_from_a_few_labels_and_scores_the_unknown():
     torch.manual_seed(0)
     normal, hidden, known = torch.randn(2000, 4) * 0.4, torch.randn(60, 4) * 0.3 + 2, torch.randn(10, 4) * 0.3 + 2
-    gan = CrGan().fit(torch.cat([normal, hidden]), normal[:20], known)
-    assert gan.normality(hidden).median() < gan.normality(normal).quantile(0.01)
+    labels = ["legit"] * 20 + [None] * 2040 + ["fraud"] * 10
+    gan = CrGan(steps=400, cycle_weight=10, random_state=0).fit(torch.cat([normal, hidden, known]), labels)
+    assert np.median(gan.normality(hidden)) < np.quantile(gan.normality(normal), 0.01)
     unknown = torch.randn(50, 4) * 0.3 + torch.tensor([3, -3, 3, -3])
-    assert gan.decision_function(unknown).min() > gan.decision_function(normal).quantile(0.99)
+    assert gan.decision_function(unknown).min() > np.quantile(gan.decision_function(normal), 0.99)

@@ -9,12 +9,10 @@ import torch
 from sklearn.metrics import average_precision_score, roc_auc_score
 
 from crad_models import AlertKind, Features, Label, ModelError, Recipe, Schema, dump_model, fit_detector, load_model
-from crad_models.crgan import CrGanOptions
-from crad_models.gad import GadOptions
 from worker.files.cells import read_features
 from worker.files.table import Table
 
-QUICK = Recipe(CrGanOptions(steps=30), GadOptions(pretraining_steps=10, steps=30))
+QUICK = Recipe(replace(Recipe().crgan, steps=30), replace(Recipe().gad, pretraining_steps=10, steps=30))
 SCHEMA = Schema(numbers=("a", "b", "c"))
 
 

@@ -1,6 +1,7 @@
 import pytest
 import torch
 
+from crad_models import Label
 from crad_models.gad import Gad, compact_loss, is_easy, objective, target_loss
 from crad_models.networks import forward, squared_norm
 
@@ -29,11 +30,12 @@ def cloud(count, *centre):
 
 def test_targets_score_above_labelled_low_risk_rows_that_are_farther_out():
     torch.manual_seed(0)
-    gad = Gad().fit(cloud(2000, 0, 0, 0, 0), targets=cloud(20, 2, 2, 0, 0), low_risk=cloud(20, 0, 0, 4, 4))
-    fraud, harmless = (gad.decision_function(cloud(200, *at)) for at in ((2, 2, 0, 0), (0, 0, 4, 4)))
+    rows = torch.cat([cloud(2000, 0, 0, 0, 0), cloud(20, 2, 2, 0, 0), cloud(20, 0, 0, 4, 4)])
+    gad = Gad(steps=300, random_state=0).fit(rows, [None] * 2000 + [Label.FRAUD] * 20 + [Label.LOW_RISK] * 20)
+    fraud, harmless = (torch.tensor(gad.decision_function(cloud(200, *at))) for at in ((2, 2, 0, 0), (0, 0, 4, 4)))
     assert fraud.quantile(0.02) > harmless.max()
 
     rows = cloud(50, 1, 1, 1, 1)
     torch.testing.assert_close(
-        squared_norm(forward(gad.folded(), rows)), gad.decision_function(rows), rtol=1e-3, atol=1e-4
+        squared_norm(forward(gad.folded(), rows)), torch.tensor(gad.decision_function(rows)), rtol=1e-3, atol=1e-4
     )
