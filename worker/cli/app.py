@@ -27,6 +27,11 @@ class Role(StrEnum):
     SCORER = "scorer"
 
 
+class Unlabelled(StrEnum):
+    LEGIT = "legit"
+    SKIP = "skip"
+
+
 @app.callback()
 def crad(config: Config = None) -> None:
     """Streaming fraud detection on Kafka, for teams with few labels."""
@@ -72,6 +77,22 @@ def score(
     from worker.cli.score import score
 
     score(config, model, file, out)
+
+
+@app.command()
+def evaluate(
+    model: ModelFile,
+    file: EventFile,
+    report: Annotated[Path | None, typer.Option(metavar="FILE.html", help="Also write a page with charts.")] = None,
+    unlabelled: Annotated[
+        Unlabelled, typer.Option(help="Count rows with no label as legit, or skip them.")
+    ] = Unlabelled.LEGIT,
+    config: Config = None,
+) -> None:
+    """Measure how well a model finds the fraud in a labelled file that it was not fitted on."""
+    from worker.cli.evaluate import evaluate
+
+    evaluate(config, model, file, report, skip_unlabelled=unlabelled is Unlabelled.SKIP)
 
 
 @app.command()

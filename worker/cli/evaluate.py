@@ -1,0 +1,69 @@
+from pathlib import Path
+
+from crad_models import Label
+from worker.cli.output import console
+from worker.errors import CradError
+from worker.evaluation.figures import Figures, measure
+from worker.evaluation.notes import notes
+from worker.evaluation.report import render_report
+from worker.evaluation.scored import score_labelled
+from worker.evaluation.text import area, counted, percent, shown
+from worker.files.models import read_model
+from worker.files.reader import read_table
+from worker.files.writer import check_output, replacing
+from worker.settings import load_settings
+
+
+def evaluate(config: Path | None, model_file: Path, file: Path, report: Path | None, skip_unlabelled: bool) -> None:
+    settings = load_settings(config)
+    if report:
+        check_output(report, model_file, file)
+        if report.suffix.lower() not in (".html", ".htm"):
+            raise CradError(f"cannot write {shown(report)}: the report is a web page, so its name must end in .html")
+    model = read_model(model_file, model_file.read_bytes(), settings.device)
+    description = model.detector.description
+    scored = score_labelled(model.detector, read_table(file), settings.events.label_field, skip_unlabelled)
+    figures = measure(scored, description.calibration.budget.rate)
+    cautions = notes(scored, figures, description.training)
+
+    console.print(f"Model {model.version} on {counted(len(scored), 'event')} from {shown(file)}.")
+    _show(figures)
+    for caution in cautions:
+        console.print(f"- {caution}")
+    if report:
+        page = render_report(model, file, scored, figures, cautions)
+        with replacing(report) as written:
+            written.write(page.encode())
+        console.print(f"Wrote the report to {shown(report)}.")
+
+
+def _show(figures: Figures) -> None:
+    labels = (Label.FRAUD, Label.LEGIT, Label.LOW_RISK, Label.UNLABELLED)
+    console.print(
+        "Labels: " + ", ".join(f"{figures.alerted[each].whole:,} {each.name.lower()}" for each in labels) + "."
+    )
+    alerts, top = figures.alerts, figures.by_rate[figures.budget]
+    judged = "alert" if alerts.precision.whole == alerts.rate.part else "labelled alert"
+    rows = (
+        ("AUPRC", area(figures.auprc), f"chance gives {area(figures.fraud_share)}"),
+        ("AUROC", area(figures.auroc), "chance gives 0.5"),
+        (
+            "Alert rate",
+            percent(alerts.rate.value),
+            f"{counted(alerts.rate.part, 'alert')}; the budget is {percent(figures.budget)}",
+        ),
+        (
+            "Precision",
+            percent(alerts.precision.value),
+            f"{alerts.precision.part:,} fraud in {counted(alerts.precision.whole, judged)}",
+        ),
+        ("Recall", percent(alerts.recall.value), f"{alerts.recall.part:,} of {alerts.recall.whole:,} fraud caught"),
+    )
+    among = "" if top.precision.whole == top.rate.part else " (of those labelled)"
+    console.print()
+    for name, value, detail in rows:
+        console.print(f"  {name:<10} {value:>7}  {detail}")
+    console.print(
+        f"\nThe top {percent(figures.budget)} by score alone: {counted(top.rate.part, 'alert')}, "
+        f"precision {percent(top.precision.value)}{among}, recall {percent(top.recall.value)}."
+    )

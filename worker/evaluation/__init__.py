@@ -1,0 +1,1 @@
+"""How well a model finds the fraud in a labelled file, in figures and as a page."""
