@@ -118,6 +118,7 @@ class CrGan(Estimator):
     rho: Weight = 4.0
     pair_weight: Weight = 1.0
     cycle_weight: Weight = 0.0
+    instance_noise: Weight = 0.0
 
     def normality(self, X: Table) -> Floats:
         """The discriminator's view of each row: near 0 for those like X⁻."""
@@ -202,6 +203,9 @@ class CrGan(Estimator):
             left, right = torch.cat([real, x, minus]), torch.cat([real, rebuilt[: len(x)], minus])
             views.append((self.pair_weight, self.pair_discriminator_, left, right))
 
+        if self.instance_noise:
+            views = [(weight, judge, self._blurred(a), self._blurred(b)) for weight, judge, a, b in views]
+
         seen = [Verdicts(*_judge(judge, a.detach(), b.detach()).split(sizes)) for _, judge, a, b in views]
         descend(judges, torch.stack([discriminator_loss(d, lam, beta, self.gamma_) for d in seen]).sum())
 
@@ -211,6 +215,10 @@ class CrGan(Estimator):
             loss = loss + weight * generator_loss(Verdicts(*_judge(judge, a, b).split(sizes)), lam, beta)
         descend(makers, loss)
         return overfitting(d)
+
+    def _blurred(self, values: Tensor) -> Tensor:
+        """Real and generated pairs lie on two thin surfaces. Until those overlap, D gives E and G little to follow."""
+        return values + self.instance_noise * torch.randn_like(values)
 
     def _rescale(self, rows: Tensor) -> None:
         def terms(block: Tensor) -> Tensor:

@@ -5,6 +5,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable
 from copy import deepcopy
 from dataclasses import dataclass, fields
+from types import SimpleNamespace
 from typing import Annotated, Any, Self, get_type_hints
 
 import numpy as np
@@ -41,7 +42,10 @@ class Estimator(ABC):
         Given `validation`, another `(X, y)`, the weights kept are those of the epoch that ranks it best.
         """
         self._check_parameters()
-        device = choose_device(self.device)
+        try:
+            device = choose_device(self.device)
+        except RuntimeError:
+            raise ModelError(f"device={self.device!r} cannot be used: it should be 'auto', 'cpu' or 'cuda'") from None
         sets = as_sets(X, y, device)
         if validation is None:
             return self.fit_sets(sets)
@@ -90,6 +94,19 @@ class Estimator(ABC):
 
     def __sklearn_is_fitted__(self) -> bool:
         return hasattr(self, "n_features_in_")
+
+    def __sklearn_tags__(self) -> SimpleNamespace:
+        """The parts of scikit-learn's `Tags` that `Pipeline` and `GridSearchCV` read."""
+        return SimpleNamespace(
+            estimator_type=None,
+            requires_fit=True,
+            array_api_support=False,
+            input_tags=SimpleNamespace(pairwise=False, sparse=False),
+            target_tags=SimpleNamespace(required=False, multi_output=False),
+            classifier_tags=None,
+            regressor_tags=None,
+            transformer_tags=None,
+        )
 
     @abstractmethod
     def _fit(self, pool: Tensor, sets: Sets, selection: Selection | None, on_step: OnStep) -> None: ...
