@@ -29,8 +29,11 @@ class AlertBudget(Frozen):
 
 
 class Calibration(Frozen):
+    """An event that scores above `familiar_score` is like known fraud, so it is not novel."""
+
     budget: AlertBudget
     score_cutoff: float
+    familiar_score: float
     novelty_cutoff: float | None
     scores: tuple[float, ...] = Field(min_length=1)
     percentiles: tuple[float, ...]
@@ -52,7 +55,7 @@ class Calibration(Frozen):
         """An `AlertKind` for each event. One that passes both cut-offs is a target."""
         kinds = np.zeros(len(score), np.int8)
         if self.novelty_cutoff is not None:
-            kinds[novelty > self.novelty_cutoff] = AlertKind.NOVEL
+            kinds[(novelty > self.novelty_cutoff) & (score <= self.familiar_score)] = AlertKind.NOVEL
         kinds[score > self.score_cutoff] = AlertKind.TARGET
         return kinds
 
@@ -66,16 +69,22 @@ def cutoff(values: Floats, count: float) -> float:
     return float((last_quiet + above[0]) / 2 if len(above) else clear)
 
 
-def calibrate(score: Floats, novelty: Floats, budget: AlertBudget) -> Calibration:
-    """Spend the budget on a sample of traffic. Novel alerts are counted among events that raise no target alert."""
+def calibrate(score: Floats, novelty: Floats, budget: AlertBudget, of_fraud: Floats) -> Calibration:
+    """Spend the budget on a sample of traffic. `of_fraud` are the scores of the known fraud in it.
+
+    Where there is more fraud than the budget covers, the overflow would also use up the share for novel events.
+    So that share goes to events that score below both the cut-off and the typical known fraud.
+    """
     alerts = budget.rate * len(score)
     score_cutoff = cutoff(score, alerts * (1 - budget.novel_share))
-    quiet = novelty[score <= score_cutoff]
+    familiar = min(score_cutoff, cutoff(score, (score > np.median(of_fraud)).sum())) if len(of_fraud) else score_cutoff
+    quiet = novelty[score <= familiar]
     quantiles = np.quantile(score.astype(np.float64), _LEVELS)
     distinct, first = np.unique(quantiles, return_index=True)
     return Calibration(
         budget=budget,
         score_cutoff=score_cutoff,
+        familiar_score=familiar,
         novelty_cutoff=cutoff(quiet, alerts * budget.novel_share) if budget.novel_share else None,
         scores=tuple(distinct),
         percentiles=tuple(_LEVELS[first]),

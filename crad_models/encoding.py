@@ -64,6 +64,9 @@ class Encoder:
         self._widths = [len(numbers), len(flagged), len(one_hot), len(bins)]
 
         self.compact_width = sum(self._widths[:-1])
+        # For distances between rows. A scaled number spans several units, and every other column one.
+        self.column_scale = torch.ones(sum(self._widths), device=device)
+        self.column_scale[: len(numbers)] = 0.5
         self.field_of_column = torch.cat([indices([*range(len(numbers)), *flagged, *one_hot]), self._bin_field])
 
     def __call__(self, features: Features) -> Tensor:

@@ -35,8 +35,7 @@ class Model:
 
 def dump_model(detector: Detector) -> bytes:
     networks = detector.networks
-    named = {f"gad.{index}": member for index, member in enumerate(networks.members)}
-    named |= {"crgan.encoder": networks.encoder, "crgan.generator": networks.generator}
+    named = {"gad": networks.gad, "crgan.encoder": networks.encoder, "crgan.generator": networks.generator}
     tensors = {"crgan.scale": networks.novelty_scale}
     for name, layers in named.items():
         for index, (weight, bias) in enumerate(layers):
@@ -77,13 +76,7 @@ def _assemble(arrays: Arrays, device: torch.device) -> Detector:
         depth = sum(key.startswith(f"{name}.") for key in arrays) // 2
         return [(tensor(f"{name}.{index}.weight"), tensor(f"{name}.{index}.bias")) for index in range(depth)]
 
-    members = len({key.split(".")[1] for key in arrays if key.startswith("gad.")})
-    networks = Networks(
-        [layers(f"gad.{index}") for index in range(members)],
-        layers("crgan.encoder"),
-        layers("crgan.generator"),
-        tensor("crgan.scale"),
-    )
+    networks = Networks(layers("gad"), layers("crgan.encoder"), layers("crgan.generator"), tensor("crgan.scale"))
     detector = Detector(Description.model_validate_json(arrays["description"].tobytes()), networks)
     trial = detector.score(detector.usual_event)
     if not np.isfinite([trial.score, trial.novelty]).all():

@@ -3,7 +3,6 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 
-import torch
 from torch import Tensor
 
 from crad_models import crgan
@@ -14,15 +13,14 @@ Scorer = Callable[[Tensor], Tensor]
 
 @dataclass(frozen=True)
 class Networks:
-    members: list[Layers]
+    gad: Layers
     encoder: Layers
     generator: Layers
     novelty_scale: Tensor
 
     def score(self, encoded: Tensor) -> Tensor:
-        """GAD's score, averaged over the ensemble."""
-        offsets = torch.cat([forward(member, encoded) for member in self.members], dim=1)
-        return squared_norm(offsets) / len(self.members)
+        """The squared distance from the centre."""
+        return squared_norm(forward(self.gad, encoded))
 
     def novelty(self, encoded: Tensor) -> Tensor:
         """CR-GAN's score, from the compact columns."""

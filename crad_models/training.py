@@ -1,4 +1,4 @@
-"""The recipe: CR-GAN cleans the unlabelled pool, GAD learns the score, and held-out rows set the cut-offs."""
+"""The recipe: CR-GAN cleans the unlabelled pool, GAD learns the score, and one small network takes it over."""
 
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
@@ -6,13 +6,13 @@ from itertools import count
 
 import numpy as np
 import torch
-from numpy.typing import NDArray
 from torch import Tensor
 
 from crad_models.calibration import AlertBudget, calibrate
 from crad_models.crgan import CrGan
 from crad_models.detector import Description, Detector, TrainingRecord, raw_scores
-from crad_models.device import choose_device
+from crad_models.device import choose_device, seeded
+from crad_models.distillation import Distillation, distil, lessons
 from crad_models.encoding import Encoder, as_float32
 from crad_models.errors import ModelError
 from crad_models.features import Features, Label, Labels, Schema
@@ -22,7 +22,6 @@ from crad_models.profiles import profile_category, profile_number
 from crad_models.scoring import Networks
 from crad_models.sets import Sets
 
-Rows = NDArray[np.intp]
 Progress = Callable[[float], None]
 
 FEWEST_NORMAL_ROWS = 20
@@ -37,8 +36,8 @@ def _crgan() -> CrGan:
 
 def _gad() -> Gad:
     return Gad(
-        widths=(64, 32, 16), pretraining_steps=100, steps=400, steps_per_epoch=50, learning_rate=2e-3,
-        weight_decay=0.01, pool_batch=256, auxiliary_batch=16, target_batch=64, eta=1.0, tether=0.005,
+        widths=(64, 32, 16), pretraining_steps=60, steps=300, steps_per_epoch=50, learning_rate=2e-3,
+        weight_decay=0.01, pool_batch=256, auxiliary_batch=16, target_batch=64, eta=1.0,
         marginal_share=0.02, input_dropout=0.2,
     )  # fmt: skip
 
@@ -47,15 +46,11 @@ def _gad() -> Gad:
 class Recipe:
     crgan: CrGan = field(default_factory=_crgan)
     gad: Gad = field(default_factory=_gad)
-    members: int = 1
+    distillation: Distillation = field(default_factory=Distillation)
+    members: int = 3
     most_cleaned: float = 0.03
-    calibration_share: float = 0.2
-    fewest_rows_to_spare: int = 200
     most_rows_per_label: int = 100_000
-
-    @property
-    def steps(self) -> int:
-        return self.crgan.steps + self.members * (self.gad.pretraining_steps + self.gad.steps)
+    most_calibration_rows: int = 2_000_000
 
 
 def fit_detector(
@@ -70,9 +65,11 @@ def fit_detector(
     progress: Progress = lambda done: None,
 ) -> Detector:
     """`labels` holds a `Label` for each event. `progress` is told the share of training that is done."""
-    recipe = recipe or Recipe()
+    budget, recipe = budget or AlertBudget(), recipe or Recipe()
     _check(features, labels)
-    training, calibration_rows = _split(labels, recipe, np.random.default_rng(seed))
+    order = np.random.default_rng(seed).permutation(len(labels))
+    training = {label: order[labels[order] == label][: recipe.most_rows_per_label] for label in Label}
+    calibration_rows = order[: recipe.most_calibration_rows]
 
     normal = features[np.concatenate([training[Label.UNLABELLED], training[Label.LEGIT]])]
     numbers = tuple(profile_number(column) for column in as_float32(normal.numbers.T))
@@ -80,8 +77,8 @@ def fit_detector(
     categories = tuple(profile_category(column[seen]) for column in features.categories)
     encoder = Encoder(numbers, categories, choose_device(device))
 
-    encoded = {label: encoder(features[rows]).contiguous() for label, rows in training.items()}
-    networks, cleaned = _train(encoded, encoder.compact_width, recipe, seed, progress)
+    sets = Sets(*(encoder(features[training[label]]).contiguous() for label in Label))
+    networks, cleaned = _train(sets, encoder, budget, recipe, seed, progress)
 
     score, novelty = raw_scores(encoder, networks, features[calibration_rows])
     if not (np.isfinite(score).all() and np.isfinite(novelty).all()):
@@ -91,7 +88,7 @@ def fit_detector(
         event_schema=schema,
         numbers=numbers,
         categories=categories,
-        calibration=calibrate(score, novelty, budget or AlertBudget()),
+        calibration=calibrate(score, novelty, budget, score[labels[calibration_rows] == Label.FRAUD]),
         training=TrainingRecord(seed=seed, cleaned=cleaned, calibration_rows=len(calibration_rows), **counts),
     )
     return Detector(description, networks)
@@ -108,42 +105,31 @@ def _check(features: Features, labels: Labels) -> None:
         )
 
 
-def _split(labels: Labels, recipe: Recipe, rng: np.random.Generator) -> tuple[dict[Label, Rows], Rows]:
-    """Rows to train on, by label, and a sample in the data's own mix to calibrate on.
-
-    A network scores rows it has seen too kindly, so the sample is kept out of training, except for labels
-    that are too scarce to spare.
-    """
-    training, calibration = {}, []
-    for label in Label:
-        rows = rng.permutation(np.flatnonzero(labels == label))
-        sampled = round(recipe.calibration_share * len(rows))
-        calibration.append(rows[:sampled])
-        spared = sampled if len(rows) >= recipe.fewest_rows_to_spare else 0
-        training[label] = rows[spared:][: recipe.most_rows_per_label]
-    return training, np.concatenate(calibration)
-
-
 def _train(
-    encoded: dict[Label, Tensor], compact_width: int, recipe: Recipe, seed: int, progress: Progress
+    sets: Sets, encoder: Encoder, budget: AlertBudget, recipe: Recipe, seed: int, progress: Progress
 ) -> tuple[Networks, int]:
-    steps = count(1)
+    # With no fraud to push away, GAD has nothing to add to the distances between rows.
+    member_count = recipe.members if len(sets.fraud) else 0
+    total = recipe.crgan.steps + member_count * (recipe.gad.pretraining_steps + recipe.gad.steps)
+    total, steps = total + recipe.distillation.steps, count(1)
 
     def on_step() -> None:
-        progress(next(steps) / recipe.steps)
+        progress(next(steps) / total)
 
-    unlabelled, legit, fraud, low_risk = (encoded[label] for label in Label)
-    compact = Sets(*(rows[:, :compact_width] for rows in (unlabelled, legit, fraud, low_risk[:0])))
+    compact = Sets(*(rows[:, : encoder.compact_width] for rows in sets._replace(low_risk=sets.low_risk[:0])))
     gan = replace(recipe.crgan, random_state=seed).fit_sets(compact, on_step=on_step)
-
     of_unlabelled, of_fraud = (torch.from_numpy(gan.normality(rows)) for rows in (compact.unlabelled, compact.fraud))
     suspect = hidden_fraud(of_unlabelled, of_fraud, recipe.most_cleaned)
-    cleaned = Sets(unlabelled[~suspect], legit, fraud, low_risk)
+    cleaned = sets._replace(unlabelled=sets.unlabelled[~suspect])
+
     members = [
-        replace(recipe.gad, random_state=seed * recipe.members + member).fit_sets(cleaned, on_step=on_step).folded()
-        for member in range(recipe.members)
+        replace(recipe.gad, random_state=seed * member_count + member).fit_sets(cleaned, on_step=on_step).folded()
+        for member in range(member_count)
     ]
-    return Networks(members, fold(gan.encoder_), fold(gan.generator_), gan.scale_), int(suspect.sum())
+    with seeded(seed, encoder.device):
+        taught = lessons(cleaned, sets.unlabelled[suspect], members, encoder, budget.rate, recipe.distillation)
+        scorer = distil(taught, recipe.distillation, on_step)
+    return Networks(scorer, fold(gan.encoder_), fold(gan.generator_), gan.scale_), int(suspect.sum())
 
 
 def hidden_fraud(unlabelled: Tensor, fraud: Tensor, most: float) -> Tensor:

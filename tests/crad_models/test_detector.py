@@ -9,10 +9,16 @@ import torch
 from sklearn.metrics import average_precision_score, roc_auc_score
 
 from crad_models import AlertKind, Features, Label, ModelError, Recipe, Schema, dump_model, fit_detector, load_model
+from crad_models.distillation import Distillation
 from worker.files.cells import read_features
 from worker.files.table import Table
 
-QUICK = Recipe(replace(Recipe().crgan, steps=30), replace(Recipe().gad, pretraining_steps=10, steps=30))
+QUICK = Recipe(
+    replace(Recipe().crgan, steps=30),
+    replace(Recipe().gad, pretraining_steps=10, steps=30),
+    Distillation(blends=500, steps=50),
+    members=1,
+)
 SCHEMA = Schema(numbers=("a", "b", "c"))
 
 
@@ -55,11 +61,35 @@ def test_cleaning_keeps_unlabelled_fraud_from_being_learned_as_normal():
     features, labels = blobs(4000, frauds=100)
     labels[10:] = Label.UNLABELLED
     fresh, truth = blobs(4000, frauds=100, seed=1)
-    cleaned, dirty = (fit_detector(SCHEMA, features, labels, recipe=r) for r in (Recipe(), Recipe(most_cleaned=0)))
-    precision = [average_precision_score(truth == Label.FRAUD, each.score(fresh).score) for each in (cleaned, dirty)]
-    assert precision[0] > 0.95
-    assert precision[0] > precision[1]
-    assert cleaned.description.training.cleaned > 50
+    detector = fit_detector(SCHEMA, features, labels)
+    assert average_precision_score(truth == Label.FRAUD, detector.score(fresh).score) > 0.95
+    assert 80 <= detector.description.training.cleaned <= 0.03 * 4000
+
+
+def test_low_risk_labels_cut_alerts_on_their_kind():
+    def traffic(seed):
+        features, labels = blobs(4000, frauds=12, seed=seed)
+        features.numbers[12:32] = features.numbers[12:32] / 2 + [4, 4, 5]
+        return features, labels
+
+    features, labels = traffic(0)
+    harmless = Features(np.random.default_rng(1).normal(size=(200, 3)) / 2 + [4, 4, 5])
+    recipe = replace(QUICK, crgan=Recipe().crgan, distillation=Distillation(blends=5000, steps=500))
+    before = fit_detector(SCHEMA, features, labels, recipe=recipe).score(harmless)
+    labels[12:32] = Label.LOW_RISK
+    after = fit_detector(SCHEMA, features, labels, recipe=recipe).score(harmless)
+    assert (after.kind == AlertKind.TARGET).sum() < (before.kind == AlertKind.TARGET).sum() / 3
+
+
+def test_an_extreme_past_burst_does_not_silence_alerts_on_later_fraud():
+    features, labels = blobs(6000, frauds=150)
+    features.numbers[:150, :2] += 2
+    features.numbers[:50] = features.numbers[:50] / 20 + [25, 25, 0]
+    labels[:150] = np.where(np.arange(150) % 5, Label.UNLABELLED, Label.FRAUD)
+    detector = fit_detector(SCHEMA, features, labels)
+    later = Features(np.random.default_rng(1).normal(size=(100, 3)) + np.array([6, 6, 0]))
+    assert (detector.score(later).kind == AlertKind.TARGET).sum() >= 5
+    assert detector.score(features[:50]).risk.min() > 0.97
 
 
 def test_reasons_name_the_fields_that_drove_the_score():

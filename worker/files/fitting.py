@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from crad_models import AlertBudget, Detector, Features, ModelError, fit_detector
+from crad_models import AlertBudget, Detector, Features, ModelError, Recipe, fit_detector
 from crad_models.features import Labels
 from crad_models.training import Progress
 from worker.errors import CradError
@@ -29,7 +29,7 @@ class TrainingData:
         usable = ~features.blank()
         return cls(table, inferred, features[usable], labels[usable])
 
-    def fit(self, settings: Settings, seed: int, progress: Progress) -> Detector:
+    def fit(self, settings: Settings, seed: int, progress: Progress, recipe: Recipe | None = None) -> Detector:
         budget = AlertBudget(rate=settings.alerts.rate, novel_share=settings.alerts.novel_share)
         try:
             return fit_detector(
@@ -37,6 +37,7 @@ class TrainingData:
                 self.features,
                 self.labels,
                 budget=budget,
+                recipe=recipe,
                 seed=seed,
                 device=settings.device,
                 progress=progress,

@@ -50,9 +50,11 @@ def test_an_alert_has_the_documented_fields_and_only_the_named_ones_of_its_event
     assert (alert["schema_version"], alert["event_id"], alert["kind"]) == (1, "hit", "target")
     assert (alert["model_version"], alert["scored_at"]) == (model.version, "2026-01-02T00:00:00Z")
     assert alert["risk"] > 0.995
-    reasons = {reason["field"]: reason for reason in alert["reasons"]}
-    assert reasons["declines_last_day"]["text"] == "declines_last_day is 4; usually 0"
-    assert (reasons["declines_last_day"]["value"], reasons["declines_last_day"]["usual"]) == (4, 0)
+    assert len(alert["reasons"]) == 3
+    for reason in alert["reasons"]:
+        assert reason["value"] == HIT.get(reason["field"]) != reason["usual"]
+        assert reason["text"].startswith(f"{reason['field']} is ")
+        assert "; usually " in reason["text"]
 
 
 def test_an_alerts_id_follows_from_its_events_id_alone(model):

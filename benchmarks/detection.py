@@ -1,0 +1,135 @@
+"""The default detector beside tree ensembles, on tasks that are given as folders.
+
+    python -m benchmarks.detection FOLDER [--models crad,lightgbm,...] [--tasks a,b] [--seeds 0,1]
+
+FOLDER/TASK/SEED holds train.parquet (`event_id`, features, `label`), test.parquet (no labels) and truth.parquet
+(`event_id`, `truth`, `weight`). It prints each model's AUPRC in percent, as a mean over the seeds.
+"""
+
+import argparse
+import time
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import polars as pl
+import torch
+from lightgbm import LGBMClassifier
+from numpy.typing import NDArray
+from sklearn.ensemble import ExtraTreesClassifier, IsolationForest
+from sklearn.metrics import average_precision_score
+
+from crad_models import AlertKind, Label, Recipe
+from crad_models.distillation import Distillation
+from worker.files.cells import read_features
+from worker.files.fitting import TrainingData
+from worker.files.reader import read_table
+from worker.files.table import Table
+from worker.settings import Settings
+
+Figures = dict[str, float]
+
+
+@dataclass(frozen=True)
+class Task:
+    train: Table
+    test: Table
+    truth: pl.DataFrame
+    seed: int
+
+    @classmethod
+    def read(cls, folder: Path) -> "Task":
+        train, test = read_table(folder / "train.parquet"), read_table(folder / "test.parquet")
+        truth = pl.read_parquet(folder / "truth.parquet")
+        return cls(train, test, test.frame.join(truth, on="event_id", maintain_order="left"), int(folder.name))
+
+    def auprc(self, scores: NDArray[Any]) -> float:
+        return 100 * float(average_precision_score(self.truth["truth"], scores, sample_weight=self.truth["weight"]))
+
+    def matrices(self) -> tuple[NDArray[Any], NDArray[Any]]:
+        """For trees: each category as its rank among the values."""
+        rows = pl.concat([self.train.frame.drop("label"), self.test.frame]).drop("event_id")
+        matrix = rows.with_columns(pl.col(pl.String).rank("dense")).cast(pl.Float32).fill_null(0).to_numpy()
+        return matrix[: len(self.train)], matrix[len(self.train) :]
+
+
+def crad(task: Task, recipe: Recipe, without: tuple[Label, ...] = ()) -> Figures:
+    """As `crad fit` with no options. Rows with a label in `without` lose it."""
+    data = TrainingData.read(task.train, Settings())
+    data = replace(data, labels=np.where(np.isin(data.labels, without), Label.UNLABELLED, data.labels).astype(np.int8))
+    detector = data.fit(Settings(), task.seed, lambda done: None, recipe)
+    scores = detector.score(read_features(task.test, detector.schema))
+    fraud = task.truth["truth"].to_numpy() == 1
+    figures = {"auprc": task.auprc(scores.score), "novelty_auprc": task.auprc(scores.novelty)}
+    for kind in (AlertKind.TARGET, AlertKind.NOVEL):
+        figures[f"{kind.name.lower()}_alerts"] = float((scores.kind == kind).sum())
+        figures[f"{kind.name.lower()}_fraud"] = float((scores.kind == kind)[fraud].sum())
+    return figures
+
+
+def classifier(task: Task, make: Callable[[], Any]) -> Figures:
+    """Unlabelled rows count as not fraud."""
+    train, test = task.matrices()
+    model = make().fit(train, task.train.frame["label"].eq_missing("fraud").to_numpy())
+    return {"auprc": task.auprc(model.predict_proba(test)[:, 1])}
+
+
+def isolation_forest(task: Task) -> Figures:
+    train, test = task.matrices()
+    return {"auprc": task.auprc(-IsolationForest(random_state=0).fit(train).score_samples(test))}
+
+
+_LIGHTGBM = partial(
+    LGBMClassifier,
+    n_estimators=300,
+    learning_rate=0.03,
+    num_leaves=15,
+    min_child_samples=10,
+    reg_lambda=5,
+    colsample_bytree=0.5,
+    subsample=0.7,
+    subsample_freq=1,
+    n_jobs=1,
+    verbose=-1,
+)
+MODELS: dict[str, Callable[[Task], Figures]] = {
+    "crad": partial(crad, recipe=Recipe()),
+    "lightgbm": partial(classifier, make=_LIGHTGBM),
+    "extratrees": partial(classifier, make=partial(ExtraTreesClassifier, 200, min_samples_leaf=3, random_state=0)),
+    "iforest": isolation_forest,
+    "no-labels": partial(crad, recipe=Recipe(), without=tuple(Label)),
+    "no-cleaning": partial(crad, recipe=Recipe(most_cleaned=0)),
+    "no-gad-ensemble": partial(crad, recipe=Recipe(members=0)),
+    "no-neighbours": partial(crad, recipe=Recipe(distillation=Distillation(gad_weight=1, neighbour_weight=0))),
+    "no-blends": partial(crad, recipe=Recipe(distillation=Distillation(blends=0))),
+}
+
+
+def main() -> None:
+    words = partial(str.split, sep=",")
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+    parser.add_argument("folder", type=Path)
+    parser.add_argument("--models", type=words, default=list(MODELS)[:4], help=f"any of {', '.join(MODELS)}")
+    parser.add_argument("--tasks", type=words)
+    parser.add_argument("--seeds", type=words)
+    args = parser.parse_args()
+    torch.set_num_threads(1)
+    for model in args.models:
+        means = []
+        for name in args.tasks or sorted(path.name for path in args.folder.iterdir()):
+            runs = []
+            for seed in args.seeds or sorted(path.name for path in (args.folder / name).iterdir()):
+                task, start = Task.read(args.folder / name / seed), time.process_time()
+                runs.append(MODELS[model](task) | {"cpu_seconds": time.process_time() - start})
+            mean = pl.DataFrame(runs).mean().row(0, named=True)
+            by_seed = " ".join(f"{run['auprc']:.1f}" for run in runs)
+            print(model, name, *(f"{key}={value:.1f}" for key, value in mean.items()), f"[{by_seed}]", flush=True)
+            means.append(mean["auprc"])
+        print(model, f"mean auprc={np.mean(means):.2f}", flush=True)
+
+
+if __name__ == "__main__":
+    main()
