@@ -13,6 +13,7 @@ from crad_models.features import Floats, Frozen
 # Percentiles are kept closer together towards the top, where alerts are.
 _LEVELS = np.concatenate([np.linspace(0, 0.9, 90, endpoint=False), 1 - np.geomspace(0.1, 1e-6, 200), [1]])
 _TIE = 1e-4  # Scores within this share of each other count as tied: rounding must not decide an alert.
+_LARGEST_TOP_TIE = 0.05
 
 
 class AlertKind(IntEnum):
@@ -29,9 +30,13 @@ class AlertBudget(Frozen):
 
 
 class Calibration(Frozen):
-    """An event that scores above `familiar_score` is like known fraud, so it is not novel."""
+    """An event that scores above `familiar_score` is like known fraud, so it is not novel.
+
+    `alert_rate` is what the cut-offs gave on the calibration rows. Ties and small files take it from the budget.
+    """
 
     budget: AlertBudget
+    alert_rate: float
     score_cutoff: float
     familiar_score: float
     novelty_cutoff: float | None
@@ -77,15 +82,21 @@ def calibrate(score: Floats, novelty: Floats, budget: AlertBudget, of_fraud: Flo
     """
     alerts = budget.rate * len(score)
     score_cutoff = cutoff(score, alerts * (1 - budget.novel_share))
+    top = int(np.count_nonzero(score >= score.max() * (1 - 2 * _TIE)))
+    if not (score > score_cutoff).any() and top <= _LARGEST_TOP_TIE * len(score):
+        score_cutoff = cutoff(score, top)  # Going over the budget is better than a model that never alerts.
     familiar = min(score_cutoff, cutoff(score, (score > np.median(of_fraud)).sum())) if len(of_fraud) else score_cutoff
     quiet = novelty[score <= familiar]
     quantiles = np.quantile(score.astype(np.float64), _LEVELS)
     distinct, first = np.unique(quantiles, return_index=True)
+    novelty_cutoff = cutoff(quiet, alerts * budget.novel_share) if budget.novel_share else None
+    novel = 0 if novelty_cutoff is None else np.count_nonzero(quiet > novelty_cutoff)
     return Calibration(
         budget=budget,
+        alert_rate=(np.count_nonzero(score > score_cutoff) + novel) / len(score),
         score_cutoff=score_cutoff,
         familiar_score=familiar,
-        novelty_cutoff=cutoff(quiet, alerts * budget.novel_share) if budget.novel_share else None,
+        novelty_cutoff=novelty_cutoff,
         scores=tuple(distinct),
         percentiles=tuple(_LEVELS[first]),
     )

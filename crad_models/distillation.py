@@ -33,6 +33,13 @@ class Distillation:
     learning_rate: float = 5e-3
 
 
+class Mix(NamedTuple):
+    """Of the whole file, whose mix the training rows lose where a label's rows are capped."""
+
+    fraud_per_other: float
+    alert_rate: float
+
+
 class Lessons(NamedTuple):
     """Rows, the logarithm of their odds, and how often to draw each."""
 
@@ -52,7 +59,7 @@ def lessons(
     suspects: Tensor,
     members: Sequence[Layers],
     encoder: Encoder,
-    alert_rate: float,
+    mix: Mix,
     options: Distillation,
 ) -> Lessons:
     """`suspects` are the unlabelled rows that cleaning took out of `sets`. They are graded, but are no neighbours."""
@@ -80,7 +87,7 @@ def lessons(
     low, high = float(of_real.median()), float(of_fraud.median() if len(fraud) else of_real.quantile(0.99))
     middle, squeeze = (low + high) / 2, _WIDEST_GAP / max(high - low, _WIDEST_GAP)
     log_odds = (torch.cat([of_real, grade(made), of_fraud]) - middle) * squeeze
-    if (level := sure_level(of_real, of_fraud[: round(share * len(sets.fraud))], alert_rate)) is not None:
+    if (level := sure_level(of_real, of_fraud[: round(mix.fraud_per_other * len(real))], mix.alert_rate)) is not None:
         log_odds = levelled(log_odds, (level - middle) * squeeze)
     return Lessons(torch.cat([real, made, fraud]), log_odds, torch.cat(chances))
 

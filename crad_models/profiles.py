@@ -3,6 +3,7 @@
 import unicodedata
 
 import numpy as np
+from numpy.typing import NDArray
 from pydantic import Field
 
 from crad_models.features import Floats, Frozen, Texts
@@ -50,8 +51,10 @@ def canonical(texts: Texts) -> Texts:
     return lowered
 
 
-def profile_number(column: Floats) -> NumberProfile:
-    present = column[~np.isnan(column)].astype(np.float64)
+def profile_number(column: Floats, normal: NDArray[np.bool_]) -> NumberProfile:
+    """What is usual comes from the `normal` rows. A missing value counts in any row: it may be what marks fraud."""
+    missing = np.isnan(column)
+    present = column[normal & ~missing].astype(np.float64)
     values = present if len(present) else np.zeros(1)
     low, median, high = np.quantile(values, [0.05, 0.5, 0.95], method="nearest")
     # A field that is nearly always one value has no middle range to measure.
@@ -61,7 +64,7 @@ def profile_number(column: Floats) -> NumberProfile:
         usual_range=(low, high),
         spread=min(max(spread, 1e-30), 1e37),
         knots=tuple(np.unique(np.quantile(values, _KNOT_QUANTILES, method="nearest"))),
-        can_be_missing=len(present) < len(column),
+        can_be_missing=bool(missing.any()),
     )
 
 

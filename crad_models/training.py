@@ -12,7 +12,7 @@ from crad_models.calibration import AlertBudget, calibrate
 from crad_models.crgan import CrGan
 from crad_models.detector import Description, Detector, TrainingRecord, raw_scores
 from crad_models.device import choose_device, seeded
-from crad_models.distillation import Distillation, distil, lessons
+from crad_models.distillation import Distillation, Mix, distil, lessons
 from crad_models.encoding import Encoder, as_float32
 from crad_models.errors import ModelError
 from crad_models.features import Features, Label, Labels, Schema
@@ -71,14 +71,15 @@ def fit_detector(
     training = {label: order[labels[order] == label][: recipe.most_rows_per_label] for label in Label}
     calibration_rows = order[: recipe.most_calibration_rows]
 
-    normal = features[np.concatenate([training[Label.UNLABELLED], training[Label.LEGIT]])]
-    numbers = tuple(profile_number(column) for column in as_float32(normal.numbers.T))
     seen = np.concatenate(list(training.values()))
+    normal = np.isin(labels[seen], [Label.UNLABELLED, Label.LEGIT])
+    numbers = tuple(profile_number(column, normal) for column in as_float32(features.numbers[seen].T))
     categories = tuple(profile_category(column[seen]) for column in features.categories)
     encoder = Encoder(numbers, categories, choose_device(device))
 
     sets = Sets(*(encoder(features[training[label]]).contiguous() for label in Label))
-    networks, cleaned = _train(sets, encoder, budget, recipe, seed, progress)
+    mix = Mix(fraud_per_other=np.mean(labels == Label.FRAUD) / np.mean(labels != Label.FRAUD), alert_rate=budget.rate)
+    networks, cleaned = _train(sets, encoder, mix, recipe, seed, progress)
 
     score, novelty = raw_scores(encoder, networks, features[calibration_rows])
     if not (np.isfinite(score).all() and np.isfinite(novelty).all()):
@@ -106,7 +107,7 @@ def _check(features: Features, labels: Labels) -> None:
 
 
 def _train(
-    sets: Sets, encoder: Encoder, budget: AlertBudget, recipe: Recipe, seed: int, progress: Progress
+    sets: Sets, encoder: Encoder, mix: Mix, recipe: Recipe, seed: int, progress: Progress
 ) -> tuple[Networks, int]:
     # With no fraud to push away, GAD has nothing to add to the distances between rows.
     member_count = recipe.members if len(sets.fraud) else 0
@@ -127,7 +128,7 @@ def _train(
         for member in range(member_count)
     ]
     with seeded(seed, encoder.device):
-        taught = lessons(cleaned, sets.unlabelled[suspect], members, encoder, budget.rate, recipe.distillation)
+        taught = lessons(cleaned, sets.unlabelled[suspect], members, encoder, mix, recipe.distillation)
         scorer = distil(taught, recipe.distillation, on_step)
     return Networks(scorer, fold(gan.encoder_), fold(gan.generator_), gan.scale_), int(suspect.sum())
 

@@ -36,3 +36,9 @@ def test_known_fraud_that_overflows_the_budget_leaves_the_novel_share_alone():
     kinds = calibrate(score, score, AlertBudget(rate=0.01), of_fraud=np.float32([9700])).kinds(score, score)
     assert np.flatnonzero(kinds == AlertKind.NOVEL).tolist() == list(range(9691, 9701))
     assert (kinds == AlertKind.TARGET).sum() == 90
+
+
+def test_a_small_tie_at_the_top_alerts_even_beyond_the_budget():
+    score = np.repeat(np.float32([1, 9]), [4950, 50])
+    calibration = calibrate(score, score, AlertBudget(), of_fraud=score[-50:])
+    assert calibration.alert_rate == np.mean(calibration.kinds(score, score) == AlertKind.TARGET) == 0.01

@@ -66,6 +66,14 @@ def test_cleaning_keeps_unlabelled_fraud_from_being_learned_as_normal():
     assert 80 <= detector.description.training.cleaned <= 0.03 * 4000
 
 
+def test_a_field_that_only_fraud_lacks_is_learned():
+    features, labels = Features(np.random.default_rng(0).normal(size=(5000, 3))), blobs(5000, frauds=20)[1]
+    features.numbers[:20, 2] = np.nan
+    detector = fit_detector(SCHEMA, features, labels, recipe=replace(QUICK, distillation=Distillation(steps=400)))
+    fresh = Features(np.random.default_rng(1).normal(size=(100, 3)) * [1, 1, np.nan])
+    assert detector.score(fresh).alert.mean() > 0.8
+
+
 def test_low_risk_labels_cut_alerts_on_their_kind():
     def traffic(seed):
         features, labels = blobs(4000, frauds=12, seed=seed)

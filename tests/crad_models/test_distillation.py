@@ -19,7 +19,7 @@ def test_the_soft_loss_is_gads_two_terms_weighted_by_the_odds():
 
 def test_a_training_row_is_graded_like_a_new_one_not_as_its_own_neighbour():
     torch.manual_seed(0)
-    encoder = Encoder([profile_number(np.zeros(1, np.float32))] * 8, [], torch.device("cpu"))
+    encoder = Encoder([profile_number(np.zeros(1, np.float32), np.ones(1, bool))] * 8, [], torch.device("cpu"))
     ordinary, fraud = torch.randn(600, 8), torch.randn(300, 8) + 2
     neighbours = Neighbours(ordinary, fraud, encoder)
     new_ordinary, new_fraud = (neighbours.log_ratio(torch.randn(600, 8) + shift).mean().item() for shift in (0, 2))

@@ -56,14 +56,19 @@ def fit_aloud(data: TrainingData, settings: Settings, seed: int) -> Detector:
     record = detector.description.training
     console.print(
         f"  Labels: {record.fraud:,} fraud, {record.legit:,} legit, {record.low_risk:,} low_risk, "
-        f"{record.unlabelled:,} unlabelled. CR-GAN set aside {record.cleaned:,} unlabelled rows as possible fraud."
+        f"{record.unlabelled:,} unlabelled. CR-GAN set aside {record.cleaned:,} unlabelled rows as the most like fraud."
     )
     if not record.fraud:
         console.print(f"  With no fraud in a `{settings.events.label_field}` column, the model only finds what is odd.")
-    console.print(f"  Cut-offs are set for alerts on {100 * settings.alerts.rate:g}% of traffic like this.")
     calibration = detector.description.calibration
+    console.print(
+        f"  The alert budget is {100 * settings.alerts.rate:g}% of traffic; "
+        f"{100 * calibration.alert_rate:.2g}% of these events would raise an alert."
+    )
     if calibration.familiar_score < calibration.score_cutoff:
         console.print("  That is too few for most of the known fraud in this file; raise alerts.rate to catch more.")
     if record.calibration_rows * settings.alerts.rate < _FEW_ALERTS:
-        console.print(f"  They rest on only {record.calibration_rows:,} rows, so the real rate may be far from that.")
+        console.print(
+            f"  The cut-offs rest on only {record.calibration_rows:,} rows, so the real rate may be far from that."
+        )
     return detector

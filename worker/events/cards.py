@@ -37,11 +37,14 @@ def _is_digest(text: Bytes) -> bool:
 
 @compiled
 def _fraction_start(text: Bytes) -> int:
-    """Where the digits after the point start, if the text begins as a decimal number does."""
-    at = 1 if text[0] == _DASH else 0
-    while _is_digit(text, at):
-        at += 1
-    return at + 1 if _is_digit(text, at - 1) and at < len(text) and text[at] == _POINT else -1
+    """Where the digits after the point start, if the whole text is a decimal number."""
+    start = -1
+    for at in range(1 if text[0] == _DASH else 0, len(text)):
+        if text[at] == _POINT and start < 0 and _is_digit(text, at - 1):
+            start = at + 1
+        elif text[at] and not _is_digit(text, at):
+            return -1
+    return start
 
 
 @compiled

@@ -9,7 +9,7 @@ from crad_models import Schema
 from worker.errors import CradError
 from worker.events.records import Message
 from worker.events.values import BOOLEANS
-from worker.files.cells import numbers, texts
+from worker.files.cells import numbers, read_features, texts
 from worker.files.inference import Role, guess_role
 from worker.files.number_text import parse_numbers, words
 from worker.files.table import Table
@@ -25,6 +25,8 @@ def as_events(
     """
     if key_field and not table.find(key_field):
         raise CradError(f"{table.path} has no column `{key_field}` to key the events by")
+    if schema:
+        read_features(table, schema)  # Refuses what `crad score` would.
     id_field = (schema and schema.id_field) or settings.id_field
     key = table.find(key_field or id_field)
     keys = texts(table, table.frame[key]) if key else pl.repeat("", len(table), eager=True)
@@ -34,15 +36,16 @@ def as_events(
     names = {table.find(name): name for name in is_number}
     label = table.find(settings.label_field)
     columns = [column.alias(names.get(column.name, column.name)) for column in table.frame if column.name != label]
-    frame = pl.DataFrame([_typed(table, column, is_number.get(column.name)) for column in columns])
+    frame = pl.DataFrame([_typed(table, column, is_number.get(column.name), schema is not None) for column in columns])
     rows = zip(keys, frame.iter_rows(named=True), strict=False)
     return (Message(topic, key.encode() or None, msgspec.json.encode(row)) for key, row in rows)
 
 
-def _typed(table: Table, column: pl.Series, is_number: bool | None) -> pl.Series:
+def _typed(table: Table, column: pl.Series, is_number: bool | None, has_schema: bool) -> pl.Series:
     """Text that stands for numbers is sent as numbers. Where that is only a guess, no cell is refused."""
     if column.dtype.is_float():
-        table.refuse(column, column.is_infinite(), "JSON has no infinity")
+        if not has_schema:
+            table.refuse(column, column.is_infinite(), "JSON has no infinity")
         return column.cast(pl.String).cast(pl.Float64) if column.dtype == pl.Float32 else column
     if column.dtype != pl.String or not (guess_role(column) is Role.NUMBER if is_number is None else is_number):
         return column

@@ -19,8 +19,8 @@ from worker.files.table import Table
 
 _LABELS = {
     **dict.fromkeys(NO_NUMBER, Label.UNLABELLED),
-    **dict.fromkeys(["legit", "0", "0.0", "false"], Label.LEGIT),
-    **dict.fromkeys(["fraud", "1", "1.0", "true"], Label.FRAUD),
+    **dict.fromkeys(["legit", "0", "0.0", "false", "no"], Label.LEGIT),
+    **dict.fromkeys(["fraud", "1", "1.0", "true", "yes"], Label.FRAUD),
     **dict.fromkeys(["low_risk", "low-risk", "low risk"], Label.LOW_RISK),
 }
 

@@ -29,10 +29,8 @@ _TIME = rf"^({'|'.join(_DATES)})($|[ t,])|^\d\d?:\d\d"
 _TIME_AS_NUMBER = r"^1[3-9]\d{8}([.,]\d+)?$|^20\d\d(0[1-9]|1[0-2])[0-3]\d$"
 _CLOCK_NAME = re.compile(r"time|date|day|step|index|seq|^unnamed", re.IGNORECASE)
 _ENTITIES = "account|card|customer|device|merchant|order|payment|phone|terminal|transaction|user"
-_ID_NAME = re.compile(rf"(^|[\W_])(id|ID|Id)$|[a-z]I[dD]$|(?i:({_ENTITIES})[\W_]?(id|no|num|number)$)")
-_LABEL_NAME = re.compile(
-    r"(is|tx)?[\W_]?(fraud(ulent)?|chargeback|class|target|label)([\W_]?(flag|label))?", re.IGNORECASE
-)
+_ID_NAME = re.compile(rf"(^|[\W_])(id|ID|Id)$|[a-z]I[dD]$|(?i:({_ENTITIES})id$|^({_ENTITIES})[\W_]?(no|num|number)$)")
+_LABEL_NAME = re.compile(r"fraud|chargeback|^(class|target|label)$", re.IGNORECASE)
 _UNUSABLE_NAME = re.compile(r'["\\\x00-\x1f]')
 
 
@@ -75,7 +73,7 @@ def guess_role(column: pl.Series) -> Role:
     distinct = sample.n_unique()
     if mostly(_TIME) or mostly(_TIME_AS_NUMBER) or _is_clock(present):
         return Role.TIME
-    if _LABEL_NAME.fullmatch(column.name) and sample.is_in([*BOOLEANS, "0", "1", "0.0", "1.0", "yes", "no"]).all():
+    if _LABEL_NAME.search(column.name) and sample.is_in([*BOOLEANS, "0", "1", "0.0", "1.0", "yes", "no"]).all():
         return Role.LABEL_LIKE
     if mostly(_LONG_DIGITS) and not _ID_NAME.search(column.name):
         return Role.IDENTIFIER

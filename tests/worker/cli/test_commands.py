@@ -80,6 +80,13 @@ def test_replay_sends_typed_events_without_their_labels(crad, anywhere):
     assert json.loads(records[1].value())["amount"] is None
 
 
+def test_replay_sends_nothing_of_a_file_that_the_serving_model_could_not_score(crad, embedded, model_file, payments):
+    crad("models", "publish", model_file)
+    payments[:5].drop("amount").write_csv("a.csv")
+    assert "no column `amount`" in crad("replay", "a.csv", "--topic", embedded.topics.input).error
+    assert embedded.outsider.partitions(embedded.topics.input) == []
+
+
 def test_models_list_marks_the_serving_one(crad, embedded, model, model_file):
     assert "No model is published" in crad("models", "list").out
     assert crad("models", "publish", model_file).out == f"Published model {model.version}.\n"
