@@ -17,7 +17,7 @@ def demo(config: Path | None, data: Path | None, seed: int, summary_file: Path |
     from worker.cli.demo_display import live_view, show_summary
     from worker.cli.fit import fit_aloud
     from worker.cli.output import console
-    from worker.demo.stream import stream
+    from worker.demo.stream import staged, stream
     from worker.demo.summary import summarise
     from worker.demo.traffic import from_file, simulated
     from worker.files.fitting import TrainingData
@@ -32,11 +32,13 @@ def demo(config: Path | None, data: Path | None, seed: int, summary_file: Path |
         settings = settings.model_copy(update={"events": EventSettings()})
     traffic = from_file(data, settings.events, seed) if data else simulated(seed)
 
-    model_file = dump_model(fit_aloud(TrainingData.read(traffic.history, settings), settings, seed))
-    model = load_model(model_file, settings.device)
-    console.print(f"\nStarting embedded servers and `crad run`, to stream {len(traffic.live):,} other events.")
-    with live_view(len(traffic.live)) as show:
-        outcome = stream(traffic, model, model_file, settings, show)
+    with staged(settings.device) as stage:
+        model_file = dump_model(fit_aloud(TrainingData.read(traffic.history, settings), settings, seed))
+        model = load_model(model_file, settings.device)
+        stage.store.publish(model.version, model_file)
+        console.print(f"\nStreaming {len(traffic.live):,} other events through `crad run`, on embedded servers.")
+        with live_view(len(traffic.live)) as show:
+            outcome = stream(stage, traffic, model.detector.schema, settings.events, show)
 
     summary = summarise(traffic, model, outcome)
     show_summary(summary)

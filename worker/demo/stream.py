@@ -2,7 +2,7 @@
 
 import time
 from collections.abc import Callable, Iterator
-from contextlib import closing
+from contextlib import closing, contextmanager
 from dataclasses import dataclass, field
 from itertools import chain
 
@@ -10,7 +10,7 @@ import confluent_kafka
 import msgspec
 from pydantic import SecretStr
 
-from crad_models import Model
+from crad_models import Schema
 from worker.demo.process import WorkerProcess, server_variables, worker_process
 from worker.demo.servers import embedded_kafka, embedded_redis
 from worker.demo.traffic import Traffic
@@ -19,7 +19,7 @@ from worker.events.feature_log import read_log
 from worker.events.records import Message
 from worker.files.as_events import as_events
 from worker.registry.store import ModelStore
-from worker.settings import RedisSettings, Settings, TopicSettings
+from worker.settings import EventSettings, KafkaSettings, RedisSettings, TopicSettings
 from worker.stream.outbox import Outbox
 from worker.stream.replay import send_all
 
@@ -45,25 +45,40 @@ class Outcome:
         return len(self.scored_ids)
 
 
+@dataclass(frozen=True)
+class Stage:
+    kafka: KafkaSettings
+    store: ModelStore
+    worker: WorkerProcess
+
+
+@contextmanager
+def staged(device: str) -> Iterator[Stage]:
+    """The servers, and a worker that gets ready while its model is being fitted."""
+    with (
+        embedded_kafka(*_TOPICS.model_dump().values()) as kafka,
+        embedded_redis() as redis_url,
+        worker_process(server_variables(kafka, redis_url) | {"CRAD_DEVICE": device}) as worker,
+    ):
+        yield Stage(kafka, ModelStore(RedisSettings(url=SecretStr(redis_url))), worker)
+
+
 def stream(
-    traffic: Traffic, model: Model, model_file: bytes, settings: Settings, show: Callable[[Outcome], None]
+    stage: Stage, traffic: Traffic, schema: Schema, settings: EventSettings, show: Callable[[Outcome], None]
 ) -> Outcome:
     broken = [Message(_TOPICS.input, None, value) for value in traffic.broken]
-    messages = chain(broken, as_events(traffic.live, settings.events, _TOPICS.input, schema=model.detector.schema))
-    rate = max(_SLOWEST_RATE, len(traffic.live) / _SENDING_SECONDS)
-    with embedded_kafka(*_TOPICS.model_dump().values()) as kafka, embedded_redis() as redis_url:
-        ModelStore(RedisSettings(url=SecretStr(redis_url))).publish(model.version, model_file)
-        with (
-            worker_process(server_variables(kafka, redis_url) | {"CRAD_DEVICE": settings.device}) as worker,
-            closing(_Subscriber(kafka.bootstrap_servers, show)) as subscriber,
-            closing(Outbox(kafka)) as outbox,
-        ):
-            worker.wait_until(worker.ready)
-            send_all(outbox, _held_back(messages, worker, subscriber), rate)
-            worker.wait_until(lambda: subscriber.read() >= outbox.sent)
-            alerts = worker.metrics()["crad_alerts_total"]
-            subscriber.outcome.exit_status = worker.stop()
-            subscriber.read_alerts(alerts)
+    messages = chain(broken, as_events(traffic.live, settings, _TOPICS.input, schema=schema))
+    rate, worker = max(_SLOWEST_RATE, len(traffic.live) / _SENDING_SECONDS), stage.worker
+    with (
+        closing(_Subscriber(stage.kafka.bootstrap_servers, show)) as subscriber,
+        closing(Outbox(stage.kafka)) as outbox,
+    ):
+        worker.wait_until(worker.ready)
+        send_all(outbox, _held_back(messages, worker, subscriber), rate)
+        worker.wait_until(lambda: subscriber.read() >= outbox.sent)
+        alerts = worker.metrics()["crad_alerts_total"]
+        subscriber.outcome.exit_status = worker.stop()
+        subscriber.read_alerts(alerts)
     return subscriber.outcome
 
 
