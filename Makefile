@@ -6,7 +6,7 @@ PACKAGES := --constraint constraints.txt --editable '.[demo,dev]'
 # Without cached bytecode, every process that the tests start would compile torch again.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: demo test lint bench-backlog kafka constraints
+.PHONY: demo test lint bench-backlog bench-papers kafka constraints
 
 demo: $(READY)
 	$(BIN)/crad demo
@@ -21,6 +21,9 @@ lint: $(READY)
 
 bench-backlog: $(READY)
 	$(BIN)/python -m benchmarks.backlog $(ARGS)
+
+bench-papers: $(READY)
+	$(BIN)/python -m benchmarks.papers $(ARGS)
 
 kafka: $(READY)
 	$(BIN)/python -m scripts.kafka_broker

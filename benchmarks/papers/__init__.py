@@ -1,0 +1,1 @@
+"""GAD and CR-GAN under their papers' protocols."""

@@ -1,0 +1,36 @@
+"""Grades scores, and writes our figures beside a paper's as rows of a Markdown table."""
+
+from collections.abc import Sequence
+
+import numpy as np
+from sklearn.metrics import average_precision_score, roc_auc_score  # type: ignore[import-untyped, unused-ignore]
+
+from crad_models import Label
+from crad_models.features import Floats, Labels
+
+TOLERANCE = 2.0
+
+
+def auroc(labels: Labels, scores: Floats) -> float:
+    return 100 * float(roc_auc_score(labels == Label.FRAUD, scores))
+
+
+def auprc(labels: Labels, scores: Floats) -> float:
+    return 100 * float(average_precision_score(labels == Label.FRAUD, scores))
+
+
+def spread(runs: Sequence[float]) -> str:
+    return f"{np.mean(runs):.1f} ± {np.std(runs):.1f}"
+
+
+def verdict(runs: Sequence[float], paper: float) -> str:
+    gap = round(float(np.mean(runs)), 1) - paper
+    return f"{gap:+.1f}" + (" **miss**" if round(gap, 1) < -TOLERANCE else "")
+
+
+def row(*cells: object) -> str:
+    return "| " + " | ".join(map(str, cells)) + " |"
+
+
+def header(*names: str) -> str:
+    return "\n" + row(*names) + "\n" + row(*["---"] * len(names))
