@@ -51,15 +51,6 @@ def objective(pool: Tensor, auxiliary: Tensor, targets: Tensor, c: Tensor, a: Te
     return total / (len(pool) + len(auxiliary) + len(targets))
 
 
-def tether_loss(targets: Tensor, c: Tensor) -> Tensor:
-    """Not in the paper, whose loss pushes targets out without end.
-
-    The top scores then go to whichever past fraud was most extreme, and a cut-off among them is one that later
-    fraud never reaches. A weak pull gives all sure targets about one distance.
-    """
-    return squared_norm(targets - c).sum()
-
-
 def centre(embedded: Tensor) -> Tensor:
     """c: the mean of the embedded pool, kept off zero, which the network could reach with all-zero weights."""
     mean = embedded.mean(dim=0)
@@ -97,7 +88,6 @@ class Gad(Estimator):
     auxiliary_batch: PositiveInt = 16
     target_batch: PositiveInt = 32
     eta: Weight = 1.0
-    tether: Weight = 0.0
     marginal_share: Share = 0.02
     input_dropout: Share = 0.0
 
@@ -172,8 +162,7 @@ class Gad(Estimator):
         batches = [draw(pool, self.pool_batch), draw(auxiliary, self.auxiliary_batch), draw(targets, self.target_batch)]
         sizes = [len(batch) for batch in batches]
         pool, auxiliary, targets = self.network_(self._thinned(torch.cat(batches))).split(sizes)
-        loss = objective(pool, auxiliary, targets, self.c_, a, self.eta)
-        return loss + self.tether * tether_loss(targets, self.c_) / sum(sizes)
+        return objective(pool, auxiliary, targets, self.c_, a, self.eta)
 
     def _thinned(self, rows: Tensor) -> Tensor:
         if not self.input_dropout:

@@ -4,7 +4,7 @@ import torch
 from sklearn.metrics import roc_auc_score
 
 from crad_models import Gad, ModelError
-from crad_models.gad import centre, compact_loss, is_easy, marginal_rows, objective, target_loss, tether_loss
+from crad_models.gad import centre, compact_loss, is_easy, marginal_rows, objective, target_loss
 from crad_models.networks import forward, perceptron, squared_norm
 
 C, A = torch.tensor([1.0, 0.0]), torch.tensor([3.0, 0.0])
@@ -32,10 +32,6 @@ def test_a_target_as_far_out_as_the_second_centre_is_easy():
 
 def test_with_one_centre_targets_are_pushed_from_c_alone():
     assert target_loss(TARGETS, C, None).item() == pytest.approx(1 / 16 + 1, rel=1e-5)
-
-
-def test_the_tether_is_the_targets_squared_distance():
-    assert tether_loss(TARGETS, C) == 16 + 1
 
 
 def test_the_centre_is_the_mean_kept_off_zero():
