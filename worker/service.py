@@ -7,8 +7,6 @@ from contextlib import closing
 from threading import Event
 from typing import TypeVar
 
-import torch
-
 from crad_models import ModelError
 from crad_models.device import choose_device
 from worker.errors import CradError, UnavailableError
@@ -40,7 +38,6 @@ def run_service(settings: Settings, stop: Event) -> None:
         choose_device(settings.device)
     except ModelError as error:
         raise CradError(str(error)) from error
-    torch.set_num_threads(1)  # More threads spin between micro-batches. To use more cores, run more workers.
     metrics, health = Metrics(), Health()
     models = ModelWatcher(ModelStore(settings.redis), settings.device)
 

@@ -136,6 +136,9 @@ def list_models(config: Config = None) -> None:
 
 
 def main() -> None:
+    # Read when torch is imported. These networks are too small to gain from more threads, which spin while they
+    # wait, and results would vary with the number of cores.
+    os.environ.update(OMP_NUM_THREADS="1", MKL_NUM_THREADS="1")
     try:
         app(prog_name="crad")
     except CradError as error:

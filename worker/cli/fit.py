@@ -1,7 +1,5 @@
 from pathlib import Path
 
-import torch
-
 from crad_models import Detector, dump_model, load_model
 from worker.cli.output import console, progress_bar
 from worker.errors import CradError
@@ -49,7 +47,6 @@ def fit_aloud(data: TrainingData, settings: Settings, seed: int) -> Detector:
         console.print(f"  There is no `{settings.events.id_field}` column, so alerts will name events by their place.")
         console.print("  If another column is the id, name it in events.id_field.")
 
-    torch.set_num_threads(1)  # These networks are too small to gain from more, and results would vary with cores.
     with progress_bar("Training") as progress:
         detector = data.fit(settings, seed, progress)
 
