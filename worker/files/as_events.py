@@ -42,7 +42,7 @@ def as_events(
 
 
 def _typed(table: Table, column: pl.Series, is_number: bool | None, has_schema: bool) -> pl.Series:
-    """Text that stands for numbers is sent as numbers. Where that is only a guess, no cell is refused."""
+    """Text that stands for numbers is sent as numbers. Where that is a guess, other cells are sent as text."""
     if column.dtype.is_float():
         if not has_schema:
             table.refuse(column, column.is_infinite(), "JSON has no infinity")
@@ -53,6 +53,8 @@ def _typed(table: Table, column: pl.Series, is_number: bool | None, has_schema: 
         values = numbers(table, column)
     else:
         values, unreadable = parse_numbers(column, table.decimal_comma)
+        misread = unreadable & column.cast(pl.Float64, strict=False).is_not_null()
+        table.refuse(column, misread, "this file has decimal commas, so the point may mark thousands; remove it")
         if (as_text := unreadable | values.is_infinite()).any():
             return column.zip_with(as_text.fill_null(False), values.cast(pl.String))
     if (words(column).is_in(list(BOOLEANS)) | values.is_null()).all():
