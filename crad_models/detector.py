@@ -3,50 +3,19 @@
 import math
 from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import Self
 
 import numpy as np
 import torch
 from numpy.typing import NDArray
-from pydantic import model_validator
 
-from crad_models.calibration import AlertKind, Calibration
+from crad_models.calibration import AlertKind
+from crad_models.description import Description
 from crad_models.encoding import Encoder
-from crad_models.features import Features, Floats, Frozen, Schema
-from crad_models.profiles import CategoryProfile, NumberProfile
+from crad_models.features import Features, Floats
 from crad_models.reasons import Reason, field_weights
 from crad_models.scoring import Networks
 
 _BLOCK_ROWS = {"cpu": 1024, "cuda": 65_536}  # On a CPU, what keeps a block's activations in cache.
-
-
-class TrainingRecord(Frozen):
-    """What the detector learned from. `cleaned` counts the unlabelled rows that CR-GAN took out of the pool."""
-
-    seed: int
-    unlabelled: int
-    legit: int
-    fraud: int
-    low_risk: int
-    cleaned: int
-    calibration_rows: int
-
-
-class Description(Frozen):
-    """All of a detector but its weights."""
-
-    event_schema: Schema
-    numbers: tuple[NumberProfile, ...]
-    categories: tuple[CategoryProfile, ...]
-    calibration: Calibration
-    training: TrainingRecord
-
-    @model_validator(mode="after")
-    def _check_profiles(self) -> Self:
-        schema = self.event_schema
-        if (len(self.numbers), len(self.categories)) != (len(schema.numbers), len(schema.categories)):
-            raise ValueError("each field needs one profile")
-        return self
 
 
 @dataclass(frozen=True)

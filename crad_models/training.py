@@ -4,27 +4,19 @@ from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from itertools import count
 
-import numpy as np
 import torch
 from torch import Tensor
 
-from crad_models.calibration import AlertBudget, calibrate
 from crad_models.crgan import CrGan
-from crad_models.detector import Description, Detector, TrainingRecord, raw_scores
-from crad_models.device import choose_device, seeded
+from crad_models.device import seeded
 from crad_models.distillation import Distillation, Mix, distil, lessons
-from crad_models.encoding import Encoder, as_float32
-from crad_models.errors import ModelError
-from crad_models.features import Features, Label, Labels, Schema
+from crad_models.encoding import Encoder
 from crad_models.gad import Gad
 from crad_models.networks import fold
-from crad_models.profiles import profile_category, profile_number
 from crad_models.scoring import Networks
 from crad_models.sets import Sets
 
 Progress = Callable[[float], None]
-
-FEWEST_NORMAL_ROWS = 20
 
 
 def _crgan() -> CrGan:
@@ -53,62 +45,10 @@ class Recipe:
     most_calibration_rows: int = 2_000_000
 
 
-def fit_detector(
-    schema: Schema,
-    features: Features,
-    labels: Labels,
-    *,
-    budget: AlertBudget | None = None,
-    recipe: Recipe | None = None,
-    seed: int = 0,
-    device: str = "auto",
-    progress: Progress = lambda done: None,
-) -> Detector:
-    """`labels` holds a `Label` for each event. `progress` is told the share of training that is done."""
-    budget, recipe = budget or AlertBudget(), recipe or Recipe()
-    _check(features, labels)
-    order = np.random.default_rng(seed).permutation(len(labels))
-    training = {label: order[labels[order] == label][: recipe.most_rows_per_label] for label in Label}
-    calibration_rows = order[: recipe.most_calibration_rows]
-
-    seen = np.concatenate(list(training.values()))
-    normal = np.isin(labels[seen], [Label.UNLABELLED, Label.LEGIT])
-    numbers = tuple(profile_number(column, normal) for column in as_float32(features.numbers[seen].T))
-    categories = tuple(profile_category(column[seen]) for column in features.categories)
-    encoder = Encoder(numbers, categories, choose_device(device))
-
-    sets = Sets(*(encoder(features[training[label]]).contiguous() for label in Label))
-    mix = Mix(fraud_per_other=np.mean(labels == Label.FRAUD) / np.mean(labels != Label.FRAUD), alert_rate=budget.rate)
-    networks, cleaned = _train(sets, encoder, mix, recipe, seed, progress)
-
-    score, novelty = raw_scores(encoder, networks, features[calibration_rows])
-    if not (np.isfinite(score).all() and np.isfinite(novelty).all()):
-        raise ModelError("training diverged and gave scores that are not finite; try another seed")
-    counts = {label.name.lower(): int((labels == label).sum()) for label in Label}
-    description = Description(
-        event_schema=schema,
-        numbers=numbers,
-        categories=categories,
-        calibration=calibrate(score, novelty, budget, score[labels[calibration_rows] == Label.FRAUD]),
-        training=TrainingRecord(seed=seed, cleaned=cleaned, calibration_rows=len(calibration_rows), **counts),
-    )
-    return Detector(description, networks)
-
-
-def _check(features: Features, labels: Labels) -> None:
-    if len(labels) != len(features) or not np.isin(labels, list(Label)).all():
-        raise ModelError("each event needs one Label; use Label.UNLABELLED where none is known")
-    normal = int(np.isin(labels, [Label.UNLABELLED, Label.LEGIT]).sum())
-    if normal < FEWEST_NORMAL_ROWS:
-        raise ModelError(
-            f"only {normal} events are unlabelled or legit, and learning what is normal takes at least "
-            f"{FEWEST_NORMAL_ROWS}; add ordinary traffic, which needs no labels"
-        )
-
-
-def _train(
+def train(
     sets: Sets, encoder: Encoder, mix: Mix, recipe: Recipe, seed: int, progress: Progress
 ) -> tuple[Networks, int]:
+    """The networks, and how many unlabelled rows were set aside."""
     # With no fraud to push away, GAD has nothing to add to the distances between rows.
     member_count = recipe.members if len(sets.fraud) else 0
     total = recipe.crgan.steps + member_count * (recipe.gad.pretraining_steps + recipe.gad.steps)

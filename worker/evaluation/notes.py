@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from crad_models import Label
-from crad_models.detector import TrainingRecord
+from crad_models.description import TrainingRecord
 from worker.evaluation.figures import Figures
 from worker.evaluation.scored import Scored
 from worker.evaluation.text import counted, percent

@@ -1,0 +1,67 @@
+"""The model file's container: one safetensors file, so reading it runs no code.
+
+Beside the weights it holds three tensors of its own: `format`, the layout's version; `description`, the rest of
+the detector as UTF-8 JSON; and `sha256`, a digest of every other tensor.
+"""
+
+import hashlib
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+import numpy as np
+import safetensors.numpy
+from numpy.typing import NDArray
+from safetensors import SafetensorError
+
+from crad_models.description import Description
+from crad_models.errors import ModelError
+
+FORMAT = 1
+
+Arrays = Mapping[str, NDArray[np.generic]]
+
+
+@dataclass(frozen=True)
+class Archive:
+    """`version` follows from the file's content, so it is the same everywhere."""
+
+    description: Description
+    weights: Arrays
+    version: str
+
+
+def pack(description: Description, weights: Arrays) -> bytes:
+    arrays = dict(weights)
+    arrays["format"] = np.array([FORMAT], np.int32)
+    arrays["description"] = np.frombuffer(description.model_dump_json().encode(), np.uint8)
+    arrays["sha256"] = np.frombuffer(_digest(arrays), np.uint8)
+    return safetensors.numpy.save(arrays)
+
+
+def unpack(data: bytes) -> Archive:
+    try:
+        arrays = safetensors.numpy.load(data)
+        found = int(arrays["format"].item())
+    except (SafetensorError, KeyError, TypeError, ValueError) as error:
+        raise ModelError("this is not a crad model file, or only part of one; `crad fit` writes them") from error
+    if found > FORMAT:
+        raise ModelError(f"the model file has format {found}, and this crad reads up to {FORMAT}; upgrade crad")
+    try:
+        digest = arrays.pop("sha256").tobytes()
+        if digest != _digest(arrays):
+            raise ValueError("its checksum does not match")
+        return Archive(Description.model_validate_json(arrays["description"].tobytes()), arrays, digest.hex()[:12])
+    except (LookupError, ValueError) as error:
+        raise damaged(error) from error
+
+
+def damaged(error: Exception) -> ModelError:
+    return ModelError(f"the model file is damaged ({error}); copy or fit it again")
+
+
+def _digest(arrays: Arrays) -> bytes:
+    digest = hashlib.sha256()
+    for name, array in sorted(arrays.items()):
+        digest.update(f"{name} {array.dtype.str} {array.shape}".encode())
+        digest.update(array.tobytes())
+    return digest.digest()

@@ -1,0 +1,98 @@
+"""How values and scores were spread in a detector's own traffic, to measure drift against."""
+
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import NDArray
+from pydantic import model_validator
+
+from crad_models.features import Features, Floats, Frozen, Texts
+from crad_models.profiles import canonical
+
+_FIELD_QUANTILES = np.linspace(0.1, 0.9, 9)
+_SCORE_QUANTILES = (0.25, 0.5, 0.75, 0.9, 0.97, 0.99)
+_MOST_VALUES = 15
+_RAREST_VALUE = 0.01
+_FEWEST_SIGHTINGS = 3
+_MOST_ROWS = 100_000
+_EMPTY_SHARE = 1e-3  # An empty bin would make the index infinite.
+
+Counts = NDArray[np.float64]
+
+
+class _Bins(Frozen):
+    shares: tuple[float, ...]
+
+    def drift(self, counts: Counts) -> float:
+        """The population stability index. Under 0.1 is usually read as steady, and over 0.25 as a real shift."""
+        then, now = np.maximum(self.shares, _EMPTY_SHARE), np.maximum(counts / counts.sum(), _EMPTY_SHARE)
+        return float(((now - then) * np.log(now / then)).sum())
+
+
+class NumberBins(_Bins):
+    """A bin up to each edge, one above the last, and one for missing values."""
+
+    edges: tuple[float, ...]
+
+    @model_validator(mode="after")
+    def _check(self) -> Self:
+        if len(self.shares) != len(self.edges) + 2:
+            raise ValueError("each bin needs one share")
+        return self
+
+    @classmethod
+    def of(cls, values: Floats, quantiles: Any) -> Self:
+        present = values[~np.isnan(values)]
+        edges = tuple(np.unique(np.quantile(present, quantiles, method="lower")).tolist()) if len(present) else ()
+        return cls(edges=edges, shares=tuple(_count_numbers(edges, values) / len(values)))
+
+    def count(self, values: Floats) -> Counts:
+        return _count_numbers(self.edges, values)
+
+
+class CategoryBins(_Bins):
+    """A bin for each common value, and one for all others."""
+
+    values: tuple[str, ...]
+
+    @model_validator(mode="after")
+    def _check(self) -> Self:
+        if len(self.shares) != len(self.values) + 1:
+            raise ValueError("each bin needs one share")
+        return self
+
+    @classmethod
+    def of(cls, texts: Texts) -> Self:
+        distinct, counts = np.unique(canonical(texts), return_counts=True)
+        fewest = max(_FEWEST_SIGHTINGS, _RAREST_VALUE * len(texts))
+        values = tuple(distinct[i].decode() for i in np.argsort(-counts)[:_MOST_VALUES] if counts[i] >= fewest)
+        return cls(values=values, shares=tuple(_count_texts(values, texts) / len(texts)))
+
+    def count(self, texts: Texts) -> Counts:
+        return _count_texts(self.values, texts)
+
+
+class Baseline(Frozen):
+    numbers: tuple[NumberBins, ...]
+    categories: tuple[CategoryBins, ...]
+    score: NumberBins
+
+    @classmethod
+    def of(cls, traffic: Features, score: Floats) -> Self:
+        traffic = traffic[:: 1 + len(traffic) // _MOST_ROWS]
+        return cls(
+            numbers=tuple(NumberBins.of(column, _FIELD_QUANTILES) for column in traffic.numbers.T.astype(np.float32)),
+            categories=tuple(map(CategoryBins.of, traffic.categories)),
+            score=NumberBins.of(score, _SCORE_QUANTILES),
+        )
+
+
+def _count_numbers(edges: tuple[float, ...], values: Floats) -> Counts:
+    bins = np.where(np.isnan(values), len(edges) + 1, np.searchsorted(np.array(edges, np.float32), values))
+    return np.bincount(bins, minlength=len(edges) + 2).astype(np.float64)
+
+
+def _count_texts(values: tuple[str, ...], texts: Texts) -> Counts:
+    spelled = canonical(texts)
+    counts = [np.count_nonzero(spelled == value.encode()) for value in values]
+    return np.array([*counts, len(texts) - sum(counts)], np.float64)

@@ -1,0 +1,41 @@
+"""All of a detector but its weights. Reading this needs no torch."""
+
+from typing import Self
+
+from pydantic import model_validator
+
+from crad_models.baseline import Baseline
+from crad_models.calibration import Calibration
+from crad_models.examples import Examples
+from crad_models.features import Frozen, Schema
+from crad_models.profiles import CategoryProfile, NumberProfile
+
+
+class TrainingRecord(Frozen):
+    """What the detector learned from. `cleaned` counts the unlabelled rows that CR-GAN took out of the pool."""
+
+    seed: int
+    unlabelled: int
+    legit: int
+    fraud: int
+    low_risk: int
+    cleaned: int
+    calibration_rows: int
+
+
+class Description(Frozen):
+    event_schema: Schema
+    numbers: tuple[NumberProfile, ...]
+    categories: tuple[CategoryProfile, ...]
+    calibration: Calibration
+    baseline: Baseline
+    examples: Examples
+    training: TrainingRecord
+
+    @model_validator(mode="after")
+    def _check_fields(self) -> Self:
+        widths = len(self.event_schema.numbers), len(self.event_schema.categories)
+        for part in (self, self.baseline, self.examples):
+            if (len(part.numbers), len(part.categories)) != widths:
+                raise ValueError("each field needs one profile, one baseline and one column of examples")
+        return self
