@@ -12,12 +12,14 @@ topics:
   alerts: crad.alerts
   dead_letters: crad.dead-letters
   scored: crad.scored # The feature log.
+  feedback: crad.feedback
 
 # For the topics that crad creates. It never changes a topic that exists.
 retention:
   alerts_days: 30
   dead_letters_days: 5 # Short, because dead letters keep their bytes, card numbers included.
   scored_days: 120 # Long enough for chargebacks to arrive.
+  feedback_days: 30 # How long verdicts wait if no trainer runs.
 
 redis:
   url: redis://localhost:6379/0
@@ -42,6 +44,23 @@ alerts:
   novel_share: 0.1 # The part of those alerts that goes to novel events. Also frozen in the model.
   reasons: 3 # The most reasons in an alert.
   include: [] # Fields to copy into an alert's `event`, beside those that the model reads.
+
+labels:
+  most_per_label: 20000 # Of each of fraud, legit and low_risk, refits learn from this many of the freshest.
+  most_waiting: 100000 # The most verdicts that may wait for an event that has not been scored yet.
+  wait_days: 7 # How long one waits before it expires.
+
+refit:
+  every_hours: 24 # For this and the next two, 0 means never.
+  after_labels: 200 # This many new or corrected labels start a refit.
+  on_drift: 0.25 # So does a population stability index above this, for any field or the score.
+  pause_minutes: 60 # The least time between two refits, unless you run `crad refit`.
+  timeout_minutes: 60 # A refit that takes longer is ended.
+  window_days: 30 # The traffic that refits sample, and take their cut-offs from.
+  sample_events: 200000 # The size of that sample. It grows by itself where alerts.rate is below 0.1%.
+  promotion: auto # With manual, a model that passes the gate waits for `crad models publish VERSION`.
+  cold_start: true # On a first start with no model, fit one on the input topic.
+  keep_models: 10 # Older versions are pruned.
 
 metrics:
   host: 127.0.0.1 # In a container, use 0.0.0.0.

@@ -26,7 +26,7 @@ class Deployment:
             "CRAD_REDIS__PREFIX": name,
             **{
                 f"CRAD_TOPICS__{each.upper()}": f"{name}.{each}"
-                for each in ("input", "alerts", "dead_letters", "scored")
+                for each in ("input", "alerts", "dead_letters", "scored", "feedback")
             },
         }
         for variable, value in self.variables.items():

@@ -14,7 +14,7 @@ DEFAULT_FILE = Path("crad.yaml")
 
 TOPIC_PATTERN = r"^[A-Za-z0-9._-]{1,249}$"
 
-TopicName = Annotated[str, Field(pattern=TOPIC_PATTERN)]
+TopicName = Annotated[str, Field(pattern=TOPIC_PATTERN, max_length=240)]
 FieldName = Annotated[str, Field(pattern=r'^[^"\\\x00-\x1f]+$')]
 Days = Annotated[float, Field(gt=0, le=36_500)]
 
@@ -46,11 +46,37 @@ class TopicSettings(Section):
     alerts: TopicName = "crad.alerts"
     dead_letters: TopicName = "crad.dead-letters"
     scored: TopicName = "crad.scored"
+    feedback: TopicName = "crad.feedback"
+
+    # The topics that only crad reads are named after those above, so that renaming these is enough.
+
+    @property
+    def labels(self) -> str:
+        return f"{self.feedback}.labels"
+
+    @property
+    def index(self) -> str:
+        return f"{self.scored}.index"
+
+    @property
+    def sample(self) -> str:
+        return f"{self.scored}.sample"
+
+    @property
+    def models(self) -> str:
+        return f"{self.scored}.models"
+
+    @property
+    def resent(self) -> str:
+        return f"{self.dead_letters}.resent"
+
+    @property
+    def names(self) -> list[str]:
+        return [*self.model_dump().values(), self.labels, self.index, self.sample, self.models, self.resent]
 
     @model_validator(mode="after")
     def _check_distinct(self) -> Self:
-        names = self.model_dump().values()
-        if len(set(names)) < len(names):
+        if len(set(self.names)) < len(self.names):
             raise ValueError("each topic needs a name of its own")
         return self
 
@@ -59,6 +85,7 @@ class RetentionSettings(Section):
     alerts_days: Days = 30
     dead_letters_days: Days = 5
     scored_days: Days = 120
+    feedback_days: Days = 30
 
 
 class RedisSettings(Section):
@@ -86,6 +113,25 @@ class AlertSettings(Section):
     include: tuple[FieldName, ...] = ()
 
 
+class LabelSettings(Section):
+    most_per_label: int = Field(default=20_000, ge=1, le=1_000_000)
+    most_waiting: int = Field(default=100_000, ge=1, le=10_000_000)
+    wait_days: Days = 7
+
+
+class RefitSettings(Section):
+    every_hours: float = Field(default=24, ge=0, le=1_000_000)
+    after_labels: int = Field(default=200, ge=0)
+    on_drift: float = Field(default=0.25, ge=0)
+    pause_minutes: float = Field(default=60, ge=0, le=1_000_000)
+    timeout_minutes: float = Field(default=60, gt=0, le=10_000)
+    window_days: Days = 30
+    sample_events: int = Field(default=200_000, ge=1000, le=2_000_000)
+    promotion: Literal["auto", "manual"] = "auto"
+    cold_start: bool = True
+    keep_models: int = Field(default=10, ge=2, le=1000)
+
+
 class MetricsSettings(Section):
     host: str = "127.0.0.1"
     port: int = Field(default=9464, ge=0, le=65_535)
@@ -103,6 +149,8 @@ class Settings(BaseSettings):
     batch: BatchSettings = BatchSettings()
     events: EventSettings = EventSettings()
     alerts: AlertSettings = AlertSettings()
+    labels: LabelSettings = LabelSettings()
+    refit: RefitSettings = RefitSettings()
     metrics: MetricsSettings = MetricsSettings()
     device: Literal["auto", "cpu", "cuda"] = "auto"
     log_level: Literal["debug", "info", "warning", "error"] = "info"

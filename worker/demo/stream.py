@@ -56,7 +56,7 @@ class Stage:
 def staged(device: str) -> Iterator[Stage]:
     """The servers, and a worker that gets ready while its model is being fitted."""
     with (
-        embedded_kafka(*_TOPICS.model_dump().values()) as kafka,
+        embedded_kafka(*_TOPICS.names) as kafka,
         embedded_redis() as redis_url,
         worker_process(server_variables(kafka, redis_url) | {"CRAD_DEVICE": device}) as worker,
     ):

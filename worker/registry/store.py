@@ -10,6 +10,8 @@ import redis
 from redis.backoff import NoBackoff
 from redis.retry import Retry
 
+from crad_models.archive import unpack
+from crad_models.description import Description
 from worker.errors import CradError, UnavailableError
 from worker.settings import RedisSettings
 
@@ -57,6 +59,11 @@ class ModelStore:
         if data is None:
             raise CradError(f"Redis has no model {version}; publish it again")
         return data
+
+    def description(self) -> Description | None:
+        """Of the serving model."""
+        version = self.serving()
+        return unpack(self.file(version)).description if version else None
 
     def history(self) -> list[Published]:
         """Newest first."""

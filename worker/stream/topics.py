@@ -78,6 +78,7 @@ def _wanted(admin: KafkaAdminClient, settings: Settings) -> list[_Topic]:
     return [
         _Topic(topics.alerts, partitions, replicas, round(retention.alerts_days * _DAY_MS)),
         _Topic(topics.dead_letters, 1, replicas, round(retention.dead_letters_days * _DAY_MS)),
+        _Topic(topics.resent, 1, replicas, round(retention.dead_letters_days * _DAY_MS)),
         _Topic(topics.scored, partitions, replicas, round(retention.scored_days * _DAY_MS)),
     ]
 
