@@ -26,6 +26,7 @@ from pydantic import SecretStr
 from crad_models import Model, dump_model, load_model
 from scripts.kafka_broker import apache_kafka
 from scripts.outsider import Outsider
+from scripts.processes import children
 from worker.demo.process import server_variables, worker_process
 from worker.demo.servers import child, embedded_redis
 from worker.demo.traffic import simulated
@@ -58,6 +59,7 @@ class Bench:
     @contextmanager
     def worker(self, topic: str, group: str) -> Iterator[Process]:
         names = {"CRAD_TOPICS__INPUT": topic, "CRAD_TOPICS__ALERTS": f"{group}.alerts", "CRAD_KAFKA__GROUP_ID": group}
+        names["CRAD_TOPICS__SCORED"] = f"{group}.scored"
         with worker_process(server_variables(self.kafka, self.redis_url) | names | {"CRAD_DEVICE": "cpu"}) as worker:
             yield worker.process
 
@@ -75,9 +77,10 @@ def load(outsider: Outsider, topic: str, table: Table, count: int, model: Model)
     return Backlog(topic, count, set(score_table(model.detector, table).filter("alert")["event_id"]))
 
 
-def cpu_seconds(process: Process) -> float:
-    user, system = Path(f"/proc/{process.pid}/stat").read_text().rpartition(")")[2].split()[11:13]
-    return (int(user) + int(system)) / os.sysconf("SC_CLK_TCK")
+def cpu_seconds(pid: int) -> float:
+    """With that of the processes that it started, such as the trainer."""
+    user, system = Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split()[11:13]
+    return (int(user) + int(system)) / os.sysconf("SC_CLK_TCK") + sum(map(cpu_seconds, children(pid)))
 
 
 def measure(outsider: Outsider, start: AbstractContextManager[Process], backlog: Backlog, group: str) -> float:
@@ -88,7 +91,7 @@ def measure(outsider: Outsider, start: AbstractContextManager[Process], backlog:
             if process.poll() is not None:
                 sys.exit(f"{group} ended early")
             time.sleep(0.1)
-        used = cpu_seconds(process)
+        used = cpu_seconds(process.pid)
     if {alert["event_id"] for alert in outsider.json(f"{group}.alerts")} != backlog.alerts:
         sys.exit(f"{group} did not raise the alerts that `crad score` marks")
     return used
@@ -120,7 +123,9 @@ def main() -> None:
     if bool(args.train) != bool(args.events):
         parser.error("--train and --events go together")
     traffic = simulated(seed=0)
-    train, events = (read_table(args.train), read_table(args.events)) if args.train else (traffic.history, traffic.live)
+    train, events = (
+        (read_table(args.train), read_table(args.events)) if args.train else (traffic.history, traffic.before.events)
+    )
     settings = Settings(device="cpu")
     data = dump_model(TrainingData.read(train, settings).fit(settings, 0, lambda done: None))
     model = load_model(data, "cpu")

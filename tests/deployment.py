@@ -4,6 +4,7 @@ import json
 import uuid
 
 import numpy as np
+import redis
 
 from scripts.outsider import Outsider
 from worker.demo.process import server_variables, worker_process
@@ -41,14 +42,21 @@ class Deployment:
         else:
             self.outsider.create(self.topics.input, partitions, configs)
 
-    def worker(self, **variables):
-        return worker_process(self.variables | variables)
+    def worker(self, *arguments, **variables):
+        return worker_process(self.variables | variables, *arguments)
 
     def send(self, records, **options):
         self.outsider.send(self.topics.input, records, **options)
 
     def committed(self):
         return self.outsider.committed(self.name, self.topics.input)
+
+    def redis(self):
+        return redis.Redis.from_url(self.settings.redis.url.get_secret_value())
+
+    def wipe_redis(self):
+        """Only its own keys: other tests share the server."""
+        self.redis().delete(*self.redis().keys(f"{self.name}:*"))
 
     def alerts(self):
         return self.outsider.json(self.topics.alerts)

@@ -3,13 +3,15 @@
 import gc
 import logging
 from collections.abc import Callable
-from contextlib import closing
+from contextlib import ExitStack, closing, suppress
+from dataclasses import dataclass, field
 from threading import Event
 from typing import TypeVar
 
 from crad_models import ModelError
 from crad_models.device import choose_device
 from worker.errors import CradError, UnavailableError
+from worker.registry.backup import Backup
 from worker.registry.store import ModelStore
 from worker.registry.watcher import ModelWatcher
 from worker.settings import Settings
@@ -21,6 +23,7 @@ from worker.stream.warm_up import warm_up
 from worker.telemetry.health import Health
 from worker.telemetry.http import serve
 from worker.telemetry.metrics import Metrics
+from worker.trainer.supervisor import Supervisor
 
 log = logging.getLogger(__name__)
 
@@ -30,43 +33,51 @@ _RETRY_SECONDS = 0.5
 
 
 class _StoppedError(Exception):
-    """Told to stop before scoring began."""
+    """Told to stop before the work began."""
 
 
-def run_service(settings: Settings, stop: Event) -> None:
-    try:
-        choose_device(settings.device)
-    except ModelError as error:
-        raise CradError(str(error)) from error
-    metrics, health = Metrics(), Health()
-    models = ModelWatcher(ModelStore(settings.redis), settings.device)
+@dataclass(frozen=True)
+class Service:
+    settings: Settings
+    stop: Event
+    metrics: Metrics = field(default_factory=Metrics)
+    health: Health = field(default_factory=Health)
 
-    def patiently(step: Callable[[], Result]) -> Result:
-        return _patiently(step, health, stop)
-
-    try:
-        with serve(settings.metrics, metrics.registry, health):
-            warm_up()
-            size_limit = patiently(lambda: prepare_topics(settings))
-            patiently(models.current)
-            models.follow(stop)
-            with (
-                closing(patiently(lambda: Outbox(settings.kafka))) as outbox,
-                closing(patiently(lambda: Inbox(settings))) as inbox,
-            ):
-                gc.freeze()  # Or each full collection would walk all of torch's objects.
-                if not Scorer(settings, inbox, outbox, size_limit, metrics, health).run(models.current, stop):
-                    raise CradError("stopped before Kafka confirmed the last events; they will be scored again")
-    except _StoppedError:
-        pass
-    log.info("stopped")
-
-
-def _patiently(step: Callable[[], Result], health: Health, stop: Event) -> Result:
-    while not stop.is_set():
+    def run(self, scorer: bool, trainer: bool) -> None:
+        settings = self.settings
         try:
-            return step()
-        except UnavailableError as error:
-            health.report(str(error))
-            stop.wait(_RETRY_SECONDS)
-    raise _StoppedError
+            choose_device(settings.device)
+        except ModelError as error:
+            raise CradError(str(error)) from error
+        store, supervisor = ModelStore(settings.redis), Supervisor(self.metrics.registry)
+        with suppress(_StoppedError), serve(settings.metrics, self.metrics.registry, self.health), ExitStack() as stack:
+            size_limit = self._patiently(lambda: prepare_topics(settings))
+            if trainer:
+                stack.enter_context(supervisor.running(settings, size_limit, self.stop))
+            if scorer:
+                self._score(ModelWatcher(store, Backup(settings, store, size_limit), settings.device), size_limit)
+            while not self.stop.wait(_RETRY_SECONDS):
+                self.health.report(supervisor.problem)
+        log.info("stopped")
+
+    def _score(self, models: ModelWatcher, size_limit: int) -> None:
+        warm_up()
+        self._patiently(models.current)
+        models.follow(self.stop)
+        with (
+            closing(self._patiently(lambda: Outbox(self.settings.kafka))) as outbox,
+            closing(self._patiently(lambda: Inbox(self.settings))) as inbox,
+        ):
+            gc.freeze()  # Or each full collection would walk all of torch's objects.
+            scorer = Scorer(self.settings, inbox, outbox, size_limit, self.metrics, self.health)
+            if not scorer.run(models.current, self.stop):
+                raise CradError("stopped before Kafka confirmed the last events; they will be scored again")
+
+    def _patiently(self, step: Callable[[], Result]) -> Result:
+        while not self.stop.is_set():
+            try:
+                return step()
+            except UnavailableError as error:
+                self.health.report(str(error))
+                self.stop.wait(_RETRY_SECONDS)
+        raise _StoppedError

@@ -9,7 +9,6 @@ from pathlib import Path
 import numpy as np
 import polars as pl
 import pytest
-import redis
 from confluent_kafka import Producer
 from confluent_kafka import admin as kafka_admin
 
@@ -17,6 +16,7 @@ from tests.deployment import as_records
 from worker.demo.simulator import simulate
 from worker.files.scoring import score_table
 from worker.files.table import Table
+from worker.registry.store import ModelStore
 
 DAY_MS = 86_400_000
 
@@ -38,7 +38,7 @@ def start(crad, model_file):
     @contextmanager
     def started(deployment, **variables):
         assert crad("models", "publish", model_file).status == 0
-        with deployment.worker(**variables) as worker:
+        with deployment.worker("--role", "scorer", **variables) as worker:
             worker.wait_until(worker.ready)
             yield worker
 
@@ -127,9 +127,7 @@ def test_it_waits_for_its_topic_and_a_model_then_follows_what_is_published(real,
         crad("models", "publish", model_file)
         worker.wait_until(worker.ready)
 
-        store = redis.Redis.from_url(real.settings.redis.url.get_secret_value())
-        store.hset(f"{real.name}:v1:models:files", "damaged", b"no model")
-        store.set(f"{real.name}:v1:models:serving", "damaged")
+        ModelStore(real.settings.redis).publish("damaged", b"no model")
         worker.wait_until(lambda: f"going on with model {model.version}" in worker.log())
         real.send(records)
         worker.wait_until(lambda: real.committed() == 1000)

@@ -25,6 +25,12 @@ Seed = Annotated[int, typer.Option(min=0, max=2**32 - 1, metavar="N", help="The 
 
 class Role(StrEnum):
     SCORER = "scorer"
+    TRAINER = "trainer"
+
+
+class Source(StrEnum):
+    ANALYST = "analyst"
+    CHARGEBACK = "chargeback"
 
 
 class Unlabelled(StrEnum):
@@ -46,7 +52,7 @@ def demo(
     summary: Annotated[Path | None, typer.Option(metavar="FILE.json", help="Also write the summary here.")] = None,
     config: Config = None,
 ) -> None:
-    """Fit, publish, stream and check the alerts, on embedded servers."""
+    """Fit, stream, take feedback, refit and check the alerts, on embedded servers."""
     from worker.cli.demo import demo
 
     demo(config, data, seed, summary)
@@ -97,12 +103,48 @@ def evaluate(
 
 @app.command()
 def run(
-    role: Annotated[Role, typer.Option(help="What this process does.")] = Role.SCORER, config: Config = None
+    role: Annotated[Role | None, typer.Option(help="What this process does. By default both.")] = None,
+    config: Config = None,
 ) -> None:
-    """Score the input topic with the serving model, until SIGTERM."""
+    """Score the input topic, and learn from feedback, until SIGTERM."""
     from worker.cli.run import run
 
-    run(config)
+    run(config, scorer=role is not Role.TRAINER, trainer=role is not Role.SCORER)
+
+
+@app.command()
+def label(
+    subject: Annotated[str, typer.Argument(metavar="FILE|EVENT_ID", help="A file of verdicts, or one event's id.")],
+    verdict: Annotated[str | None, typer.Argument(metavar="[LABEL]", help="fraud, legit or low_risk.")] = None,
+    source: Annotated[
+        Source | None, typer.Option(help="Whose word it is. With chargeback, a file needs no label column.")
+    ] = None,
+    analyst: Annotated[str | None, typer.Option(metavar="NAME", help="Who gave the verdict.")] = None,
+    config: Config = None,
+) -> None:
+    """Send feedback: a verdict on one event, or a file of them."""
+    from worker.cli.label import label
+
+    label(config, subject, verdict, source and source.value, analyst)
+
+
+@app.command()
+def labels(
+    unmatched: Annotated[bool, typer.Option("--unmatched", help="List the ids that match no scored event.")] = False,
+    config: Config = None,
+) -> None:
+    """Count the labels that feedback has given."""
+    from worker.cli.label import labels
+
+    labels(config, unmatched)
+
+
+@app.command()
+def refit(seed: Seed = 0, config: Config = None) -> None:
+    """Refit now, on sampled traffic and the labels. The new model serves only if it passes the gate."""
+    from worker.cli.refit import refit
+
+    refit(config, seed)
 
 
 @app.command()
@@ -120,11 +162,33 @@ def replay(
 
 
 @models.command()
-def publish(model: ModelFile, config: Config = None) -> None:
+def publish(
+    model: Annotated[str, typer.Argument(metavar="MODEL|VERSION", help="A model file, or a stored version.")],
+    config: Config = None,
+) -> None:
     """Make a model the serving one. Running workers take it up within seconds."""
     from worker.cli.models import publish
 
     publish(config, model)
+
+
+@models.command()
+def show(
+    version: Annotated[str | None, typer.Argument(help="By default the serving model.")] = None,
+    config: Config = None,
+) -> None:
+    """Show what a model learned from, and the gate's verdicts with their figures."""
+    from worker.cli.models import show
+
+    show(config, version)
+
+
+@models.command()
+def rollback(config: Config = None) -> None:
+    """Go back to the model that served before. Refits then wait for you to publish one."""
+    from worker.cli.models import rollback
+
+    rollback(config)
 
 
 @models.command("list")

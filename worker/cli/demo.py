@@ -13,12 +13,12 @@ def demo(config: Path | None, data: Path | None, seed: int, summary_file: Path |
 
     import msgspec
 
-    from crad_models import dump_model, load_model
-    from worker.cli.demo_display import live_view, show_summary
+    from crad_models import dump_model
+    from crad_models.archive import unpack
+    from worker.cli.demo_display import Terminal, show_summary
     from worker.cli.fit import fit_aloud
-    from worker.cli.output import console
-    from worker.demo.stream import staged, stream
-    from worker.demo.summary import summarise
+    from worker.demo.stage import staged
+    from worker.demo.story import play
     from worker.demo.traffic import from_file, simulated
     from worker.files.fitting import TrainingData
     from worker.files.writer import check_output, replacing
@@ -34,13 +34,9 @@ def demo(config: Path | None, data: Path | None, seed: int, summary_file: Path |
 
     with staged(settings.device) as stage:
         model_file = dump_model(fit_aloud(TrainingData.read(traffic.history, settings), settings, seed))
-        model = load_model(model_file, settings.device)
-        stage.store.publish(model.version, model_file)
-        console.print(f"\nStreaming {len(traffic.live):,} other events through `crad run`, on embedded servers.")
-        with live_view(len(traffic.live)) as show:
-            outcome = stream(stage, traffic, model.detector.schema, settings.events, show)
+        stage.store.publish(unpack(model_file).version, model_file)
+        summary = play(stage, traffic, settings, seed, Terminal())
 
-    summary = summarise(traffic, model, outcome)
     show_summary(summary)
     if summary_file:
         with replacing(summary_file) as written:

@@ -10,9 +10,11 @@ from rich.progress_bar import ProgressBar
 from rich.table import Table
 from rich.text import Text
 
+from worker.cli.models import show_refit
 from worker.cli.output import console
-from worker.demo.stream import Outcome
+from worker.demo.subscriber import Outcome
 from worker.demo.summary import Summary
+from worker.demo.traffic import NEW_KIND
 from worker.events.alerts import Alert
 
 _SHOWN_ALERTS = 8
@@ -32,18 +34,18 @@ def _alert_line(alert: Alert) -> str:
 
 
 @contextmanager
-def live_view(total: int) -> Iterator[Callable[[Outcome], None]]:
+def live_view(events: int) -> Iterator[Callable[[Outcome], None]]:
     """A panel in a terminal; elsewhere, a few lines every other second."""
     printed_at, printed_alerts = 0.0, 0
 
     def draw(outcome: Outcome) -> None:
         lines = (Text(_alert_line(each), no_wrap=True, overflow="ellipsis") for each in outcome.alerts[-_SHOWN_ALERTS:])
-        live.update(Group(Text(_status(outcome, total), "bold"), ProgressBar(total, outcome.scored), Text(), *lines))
+        live.update(Group(Text(_status(outcome, events), "bold"), ProgressBar(events, outcome.scored), Text(), *lines))
 
     def log(outcome: Outcome) -> None:
         nonlocal printed_at, printed_alerts
         if time.monotonic() - printed_at >= 2 and outcome.scored:
-            console.print(_status(outcome, total))
+            console.print(_status(outcome, events))
             for alert in outcome.alerts[printed_alerts:][-2:]:
                 console.print(_alert_line(alert))
             printed_at, printed_alerts = time.monotonic(), len(outcome.alerts)
@@ -55,18 +57,36 @@ def live_view(total: int) -> Iterator[Callable[[Outcome], None]]:
         yield log
 
 
+class Terminal:
+    tell = staticmethod(console.print)
+    watch = staticmethod(live_view)
+    show_refit = staticmethod(show_refit)
+
+
+def _alerted(alerts: int, events: int) -> str:
+    return f"{alerts:,} of {events:,}  {alerts / events:6.1%}" if events else ""
+
+
 def show_summary(summary: Summary) -> None:
     table = Table("Truth", "Kind", box=None)
-    for title in ("Events", "Alerts", "Alerted"):
+    for title in ("Before the feedback", "After it"):
         table.add_column(title, justify="right")
     for row in summary.kinds:
-        table.add_row(row.truth, row.kind, f"{row.events:,}", f"{row.alerts:,}", f"{row.alerts / row.events:.1%}")
+        shares = _alerted(row.alerts_before, row.events_before), _alerted(row.alerts_after, row.events_after)
+        table.add_row(row.truth, row.kind, *shares, style="bold" if row.kind == NEW_KIND else None)
     console.print("\nAlerts against the truth", style="bold")
     console.print(table, soft_wrap=False)
+    if summary.new_kind_recall_before is not None:
+        console.print(
+            f"\nRecall on the new kind went from {summary.new_kind_recall_before:.0%} to "
+            f"{summary.new_kind_recall_after:.0%}, and the alert rate from {summary.alert_rate_before:.2%} to "
+            f"{summary.alert_rate_after:.2%}.",
+            style="bold",
+        )
     console.print(f"\n{summary.alerts:,} alerts, on {summary.alert_rate:.2%} of {summary.events_scored:,} events.")
     if summary.precision is not None and summary.recall is not None:
         console.print(f"{summary.precision:.0%} of labelled alerts were fraud; they caught {summary.recall:.0%} of it.")
-    if summary.alerts < sum(row.events for row in summary.kinds if row.truth == "fraud") / 2:
+    if summary.alerts < sum(row.events_before + row.events_after for row in summary.kinds if row.truth == "fraud") / 2:
         console.print("There is far more fraud here than the alert budget allows for; raise CRAD_ALERTS__RATE.")
     for check, passed in summary.checks.items():
         console.print(f"{'ok' if passed else 'FAILED':>6}  {check}", style="green" if passed else "red")

@@ -1,24 +1,98 @@
 from pathlib import Path
 
+from rich.table import Table
+
 from worker.cli.output import console
+from worker.errors import CradError
+from worker.registry.catalogue import Catalogue, Entry, Refit
 from worker.registry.store import ModelStore
 from worker.settings import load_settings
 
+_TIME = "%Y-%m-%d %H:%M:%S UTC"
+_NONE = "no model is published; run `crad fit FILE --publish`"
 
-def publish(config: Path | None, model: Path) -> None:
+
+def _store(config: Path | None) -> ModelStore:
+    settings = load_settings(config)
+    return ModelStore(settings.redis, settings.refit.keep_models)
+
+
+def publish(config: Path | None, model: str) -> None:
     from worker.files.models import read_model
 
-    store = ModelStore(load_settings(config).redis)
-    data = model.read_bytes()
-    version = read_model(model, data, "cpu").version
+    store, path = _store(config), Path(model)
+    if not path.exists() and model.isalnum():
+        data = store.file(store.catalogue().entry(model).version)
+    else:
+        data = path.read_bytes()
+    version = read_model(path, data, "cpu").version
     store.publish(version, data)
     console.print(f"Published model {version}.")
 
 
+def rollback(config: Path | None) -> None:
+    store = _store(config)
+    for version in store.catalogue().served[-2:-1]:
+        store.description(version)  # Refuses a damaged one.
+    console.print(f"Model {store.change(Catalogue.roll_back).serving} is serving again.")
+    console.print("Until you run `crad models publish`, a refit that passes the gate waits for your approval.")
+
+
 def list_models(config: Path | None) -> None:
-    store = ModelStore(load_settings(config).redis)
-    serving, history = store.serving(), store.history()
-    for version, at in history:
-        console.print(f"{version}  published {at:%Y-%m-%d %H:%M:%S} UTC{'  serving' * (version == serving)}")
-    if not history:
-        console.print("No model is published; run `crad fit FILE --publish`.")
+    catalogue = _store(config).catalogue()
+    for entry in reversed(catalogue.models):
+        console.print(_summary(entry, catalogue))
+    if not catalogue.models:
+        console.print(f"{_NONE[0].upper()}{_NONE[1:]}.")
+
+
+def show(config: Path | None, version: str | None) -> None:
+    store = _store(config)
+    catalogue = store.catalogue()
+    if not (version := version or catalogue.serving):
+        raise CradError(_NONE)
+    refits = [each for each in catalogue.refits if version in (each.champion, each.challenger)]
+    if not refits or any(entry.version == version for entry in catalogue.models):
+        console.print(_summary(catalogue.entry(version), catalogue))
+        _show_training(store, version)
+    for refit in refits:
+        console.print()
+        show_refit(refit)
+
+
+def show_refit(refit: Refit) -> None:
+    contest = f"{refit.challenger} against {refit.champion}" if refit.challenger else f"A refit of {refit.champion}"
+    outcome = "champion kept" if refit.outcome == "kept" else refit.outcome
+    console.print(f"{contest} ({refit.trigger}, {refit.started_at:{_TIME}}): {outcome}")
+    console.print(f"  {refit.reason[0].upper()}{refit.reason[1:]}.")
+    if refit.figures:
+        table = Table(" Share that alerts", box=None)
+        for title in ("Events", "Champion", "Challenger"):
+            table.add_column(title, justify="right")
+        for each in refit.figures:
+            table.add_row(f" {each.name}", f"{each.of:,}", f"{each.champion:.2%}", f"{each.challenger:.2%}")
+        console.print(table, soft_wrap=False)
+
+
+def _summary(entry: Entry, catalogue: Catalogue) -> str:
+    states = {
+        "serving": entry.version == catalogue.serving,
+        "rolled back": entry.rolled_back,
+        "awaiting approval": entry.version == catalogue.awaiting,
+    }
+    state = "".join(f"  {name}" for name, holds in states.items() if holds)
+    return f"{entry.version}  {entry.stored_at:{_TIME}}  from a {entry.origin}{state}"
+
+
+def _show_training(store: ModelStore, version: str) -> None:
+    if description := store.description(version):
+        record, calibration = description.training, description.calibration
+        console.print(f"  Fields: {', '.join(description.event_schema.fields)}")
+        console.print(
+            f"  Learned from {record.fraud:,} fraud, {record.legit:,} legit, {record.low_risk:,} low_risk and "
+            f"{record.unlabelled:,} unlabelled events."
+        )
+        console.print(
+            f"  Its cut-offs alert on {calibration.alert_rate:.3%} of the {record.calibration_rows:,} events that "
+            f"they were set on; the budget is {calibration.budget.rate:.3%}."
+        )

@@ -1,5 +1,5 @@
 import re
-from contextlib import closing
+from contextlib import closing, suppress
 from pathlib import Path
 
 from crad_models import Schema
@@ -8,7 +8,6 @@ from worker.errors import CradError, UnavailableError
 from worker.files.as_events import as_events
 from worker.files.reader import read_table
 from worker.registry.store import ModelStore
-from worker.registry.watcher import ModelWatcher
 from worker.settings import TOPIC_PATTERN, Settings, load_settings
 from worker.stream.outbox import Outbox
 from worker.stream.replay import send_all
@@ -25,8 +24,8 @@ def replay(config: Path | None, file: Path, topic: str, key: str | None, rate: f
 
 
 def _serving_schema(settings: Settings) -> Schema | None:
-    try:
-        return ModelWatcher(ModelStore(settings.redis), "cpu").current().detector.schema
-    except UnavailableError:
-        console.print("No serving model is at hand, so the columns' types are guessed from the file.")
-        return None
+    with suppress(UnavailableError):
+        if description := ModelStore(settings.redis).description():
+            return description.event_schema
+    console.print("No serving model is at hand, so the columns' types are guessed from the file.")
+    return None

@@ -112,12 +112,25 @@ KINDS = {
     ),
 }
 
+# Each of its values is common, and none resembles the fraud above. Only their combination gives it away.
+RELAY_ATTACK = replace(
+    _ORDINARY,
+    truth="fraud",
+    share=0.0015,
+    amount=(92, 0.06),
+    hour=(8, 0.8),
+    km_from_home=(38, 0.25),
+    payments_last_hour=0.8,
+    merchant={"pharmacy": 3, "clothing": 2},
+    entry={"contactless": 1},
+)
 
-def simulate(count: int, rng: np.random.Generator, prefix: str) -> pl.DataFrame:
+
+def simulate(count: int, rng: np.random.Generator, prefix: str, kinds: Mapping[str, Kind] = KINDS) -> pl.DataFrame:
     """Payments in random order. The columns `truth` and `kind` say what each really is."""
-    shares = np.array([kind.share for kind in KINDS.values()])
+    shares = np.array([kind.share for kind in kinds.values()])
     counts = rng.multinomial(count, shares / shares.sum())
-    payments = pl.concat(_draw(name, kind, size, rng) for (name, kind), size in zip(KINDS.items(), counts, strict=True))
+    payments = pl.concat(_draw(name, kind, size, rng) for (name, kind), size in zip(kinds.items(), counts, strict=True))
     ids = pl.Series("event_id", [f"{prefix}-{number:06d}" for number in range(count)])
     return payments[rng.permutation(count)].insert_column(0, ids)
 

@@ -1,23 +1,36 @@
 """Checks what came out of the worker against what went in, and against the truth."""
 
+from typing import NamedTuple
+
 import msgspec
 import polars as pl
 
 from crad_models import Model
-from worker.demo.stream import Outcome
-from worker.demo.traffic import Traffic
+from worker.demo.subscriber import Outcome
+from worker.demo.traffic import NEW_KIND, Stretch
 from worker.files.scoring import score_table
+from worker.registry.catalogue import Refit
+
+
+class Act(NamedTuple):
+    """A stretch of traffic, the model that was serving, and what came of it."""
+
+    stretch: Stretch
+    model: Model
+    outcome: Outcome
 
 
 class KindResult(msgspec.Struct):
     truth: str
     kind: str
-    events: int
-    alerts: int
+    events_before: int
+    alerts_before: int
+    events_after: int
+    alerts_after: int
 
 
 class Summary(msgspec.Struct):
-    """Shares run from 0 to 1. Precision leaves out alerts on unlabelled events."""
+    """Shares run from 0 to 1. Before and after are of the feedback. Precision leaves out unlabelled events."""
 
     events_sent: int
     events_scored: int
@@ -27,34 +40,60 @@ class Summary(msgspec.Struct):
     alert_rate: float
     precision: float | None
     recall: float | None
+    verdicts: int
+    refit: Refit | None
+    alert_rate_before: float | None
+    alert_rate_after: float | None
+    new_kind_recall_before: float | None
+    new_kind_recall_after: float | None
     kinds: list[KindResult]
     checks: dict[str, bool]
 
 
-def summarise(traffic: Traffic, model: Model, outcome: Outcome) -> Summary:
-    alerted = {alert.event_id for alert in outcome.alerts}
-    truth = traffic.truth.with_columns(alert=pl.col("event_id").is_in(list(alerted)))
-    kinds = truth.group_by("truth", "kind").agg(events=pl.len(), alerts=pl.col("alert").sum()).sort("truth", "kind")
-    fraud, judged = truth.filter(truth="fraud"), truth.filter("alert", pl.col("truth") != "unlabelled")
-    caught = int(fraud["alert"].sum())
-
-    offline = score_table(model.detector, traffic.live)
-    scorable = offline.drop_nulls("score")["event_id"]
-    refusable = len(traffic.broken) + len(offline) - len(scorable)
-    return Summary(
-        events_sent=len(traffic.live),
-        events_scored=outcome.scored,
-        dead_letters=outcome.dead_letters,
-        events_per_second=round(outcome.events_per_second),
-        alerts=len(alerted),
-        alert_rate=len(alerted) / max(1, outcome.scored),
-        precision=caught / len(judged) if len(judged) else None,
-        recall=caught / len(fraud) if len(fraud) else None,
-        kinds=[KindResult(*row) for row in kinds.iter_rows()],
-        checks={
-            "every event is in the feature log": set(scorable) == set(map(bytes.decode, outcome.scored_ids)),
-            "every unreadable record is a dead letter": outcome.dead_letters == refusable,
-            "the alerts are those that `crad score` marks": alerted == set(offline.filter("alert")["event_id"]),
-            "the worker drained and exited on SIGTERM": outcome.exit_status == 0,
-        },
+def summarise(before: Act, after: Act, verdicts: int, refit: Refit | None, exit_status: int) -> Summary:
+    acts, alert, late = (before, after), pl.col("alert"), pl.col("late")
+    truth = pl.concat(
+        act.stretch.truth.with_columns(alert=pl.col("event_id").is_in(list(act.outcome.alerted)), late=act is after)
+        for act in acts
     )
+    counts = {"0": (~late).sum(), "1": (alert & ~late).sum(), "2": late.sum(), "3": (alert & late).sum()}
+    kinds = truth.group_by("truth", "kind").agg(**counts).sort("truth", "kind")
+
+    def share(of: pl.Expr, *among: pl.Expr) -> float | None:
+        found: float | None = truth.filter(*among).select(of.mean()).item()
+        return found
+
+    fraud, new = pl.col("truth") == "fraud", pl.col("kind") == NEW_KIND
+    scored, alerts = sum(act.outcome.scored for act in acts), int(truth["alert"].sum())
+    first, second = map(_checks, acts)
+    return Summary(
+        events_sent=len(truth),
+        events_scored=scored,
+        dead_letters=sum(act.outcome.dead_letters for act in acts),
+        events_per_second=round(before.outcome.events_per_second),
+        alerts=alerts,
+        alert_rate=alerts / max(1, scored),
+        precision=share(fraud, alert, pl.col("truth") != "unlabelled"),
+        recall=share(alert, fraud),
+        verdicts=verdicts,
+        refit=refit,
+        alert_rate_before=share(alert, ~late),
+        alert_rate_after=share(alert, late),
+        new_kind_recall_before=share(alert, new, ~late),
+        new_kind_recall_after=share(alert, new, late),
+        kinds=[KindResult(*row) for row in kinds.iter_rows()],
+        checks={check: first[check] and second[check] for check in first}
+        | {"the worker drained and exited on SIGTERM": exit_status == 0},
+    )
+
+
+def _checks(act: Act) -> dict[str, bool]:
+    stretch, model, outcome = act
+    offline = score_table(model.detector, stretch.events)
+    scorable = offline.drop_nulls("score")["event_id"]
+    refusable = len(stretch.broken) + len(offline) - len(scorable)
+    return {
+        "every event is in the feature log": set(scorable) == set(map(bytes.decode, outcome.scored_ids)),
+        "every unreadable record is a dead letter": outcome.dead_letters == refusable,
+        "the alerts are those that `crad score` marks": outcome.alerted == set(offline.filter("alert")["event_id"]),
+    }

@@ -1,20 +1,26 @@
 """The feature log: every score given, and the values it was given for, as one columnar record a micro-batch."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
 from datetime import datetime
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import msgspec
 import numpy as np
 from numpy.typing import NDArray
 
-from crad_models import Model, Scores
-from worker.errors import CradError
+from crad_models.features import Features, Schema, Texts
 from worker.events.decoding import Events
 from worker.events.records import OFFSET, PARTITION, TIMESTAMP
+from worker.formats import DamagedError, Versioned, read_stored
 
-SCHEMA_VERSION = 1
+if TYPE_CHECKING:
+    from crad_models import Model, Scores
+
 _RECORD_OVERHEAD, _COLUMN_OVERHEAD = 1024, 32  # Upper bounds on all but names and values.
+_FACTS = {"event_id": "S", "timestamp": "i", "score": "f", "kind": "i"}  # Those that crad reads back, by numpy's kind.
+
+Arrays = dict[str, NDArray[Any]]
 
 
 class Column(msgspec.Struct, array_like=True):
@@ -28,53 +34,107 @@ class Column(msgspec.Struct, array_like=True):
         return cls(values.dtype.str, np.ascontiguousarray(values).view(np.uint8).data)
 
     def array(self) -> NDArray[Any]:
-        return np.frombuffer(self.data, np.dtype(self.dtype))
+        try:
+            if self.dtype[:2] not in ("<f", "<i", "<u", "|i", "|S") or not self.dtype[2:].isdecimal():
+                raise TypeError(f"{self.dtype!r} is no type of column")
+            return np.frombuffer(self.data, np.dtype(self.dtype))
+        except (TypeError, ValueError) as error:
+            raise DamagedError(f"a column cannot be read: {error}") from error
 
 
-class _Versioned(msgspec.Struct):
-    schema_version: int
+@dataclass(frozen=True)
+class Rows:
+    """Scored events, by column. `facts` has at least event_id, timestamp, score and kind."""
+
+    facts: Arrays
+    features: Arrays
+
+    @classmethod
+    def joined(cls, parts: Sequence["Rows"]) -> "Rows":
+        """Each part must have the first one's columns."""
+        first = parts[0]
+        return cls(
+            {name: np.concatenate([part.facts[name] for part in parts]) for name in first.facts},
+            {name: np.concatenate([part.features[name] for part in parts]) for name in first.features},
+        )
+
+    @property
+    def ids(self) -> Texts:
+        return self.facts["event_id"]
+
+    @property
+    def layout(self) -> frozenset[tuple[str, bool]]:
+        """Each field's name, and whether it is a number."""
+        return frozenset((name, column.dtype.kind == "f") for name, column in self.features.items())
+
+    def __len__(self) -> int:
+        return len(self.ids)
+
+    def __getitem__(self, rows: slice | NDArray[Any]) -> "Rows":
+        return Rows(*({name: column[rows] for name, column in part.items()} for part in (self.facts, self.features)))
+
+    def as_features(self, schema: Schema) -> Features:
+        numbers = np.array([self.features[name] for name in schema.numbers], np.float32)
+        categories = tuple(self.features[name] for name in schema.categories)
+        return Features(numbers.reshape(len(schema.numbers), len(self)).T, categories)
+
+    def pieces(self, size_limit: int) -> Iterator[tuple[dict[str, Column], dict[str, Column]]]:
+        """The facts and features of as few records as fit within the size limit."""
+        named = [*self.facts.items(), *self.features.items()]
+        overhead = _RECORD_OVERHEAD + sum(len(name.encode()) + _COLUMN_OVERHEAD for name, _ in named)
+        step = max(1, (size_limit - overhead) // sum(column.itemsize for _, column in named))
+        for start in range(0, len(self), step):
+            piece = self[start : start + step]
+            yield _columns(piece.facts), _columns(piece.features)
 
 
-class ScoredBatch(_Versioned):
-    """`events` has event_id, partition, offset, timestamp, score, novelty, risk and kind."""
-
-    model_version: str
+class StoredRows(Versioned):
     topic: str
     scored_at: datetime
     events: dict[str, Column]
     features: dict[str, Column]
 
+    def rows(self) -> Rows:
+        facts = {name: self.events[name].array() for name in _FACTS if name in self.events}
+        features = {name: column.array() for name, column in self.features.items()}
+        kinds = {name: column.dtype.kind for name, column in facts.items()}
+        lengths = {len(column) for column in (*facts.values(), *features.values())}
+        if kinds != _FACTS or len(lengths) > 1 or any(column.dtype.kind not in "fS" for column in features.values()):
+            raise DamagedError("the columns of a feature log record do not fit together")
+        return Rows(facts, features)
 
-def write_log(model: Model, events: Events, scores: Scores, now: datetime, size_limit: int) -> Iterator[bytes]:
-    """As few records as fit within the size limit."""
+
+class ScoredBatch(StoredRows):
+    """`events` has event_id, partition, offset, timestamp, score, novelty, risk and kind."""
+
+    model_version: str
+
+
+def layout_of(schema: Schema) -> frozenset[tuple[str, bool]]:
+    return frozenset((name, name in schema.numbers) for name in schema.fields)
+
+
+def by_name(schema: Schema, features: Features) -> Arrays:
+    values = (*features.numbers.T.astype("<f4", order="C"), *features.categories)
+    return dict(zip(schema.fields, values, strict=True))
+
+
+def write_log(model: "Model", events: Events, scores: "Scores", now: datetime, size_limit: int) -> Iterator[bytes]:
     table = events.records.table
-    facts: dict[str, NDArray[Any]] = {
+    facts: Arrays = {
         "event_id": events.ids,
         "partition": table[:, PARTITION].astype("<i4"),
         "offset": table[:, OFFSET].astype("<i8"),
         "timestamp": table[:, TIMESTAMP].astype("<i8"),
         **vars(scores),
     }
-    values = (*events.features.numbers.T.astype("<f4", order="C"), *events.features.categories)
-    features: dict[str, NDArray[Any]] = dict(zip(model.detector.schema.fields, values, strict=True))
-
-    def encode(rows: slice) -> bytes:
-        parts = ({name: Column.of(array[rows]) for name, array in part.items()} for part in (facts, features))
-        return msgspec.msgpack.encode(ScoredBatch(SCHEMA_VERSION, model.version, events.records.topic, now, *parts))
-
-    arrays = [*facts.values(), *features.values()]
-    row_size = sum(array.itemsize for array in arrays)
-    overhead = _RECORD_OVERHEAD + sum(len(name.encode()) + _COLUMN_OVERHEAD for name in (*facts, *features))
-    step = max(1, (size_limit - overhead) // row_size)
-    for start in range(0, len(events), step):
-        yield encode(slice(start, start + step))
+    for piece in Rows(facts, by_name(model.detector.schema, events.features)).pieces(size_limit):
+        yield msgspec.msgpack.encode(ScoredBatch(events.records.topic, now, *piece, model.version))
 
 
 def read_log(record: bytes) -> ScoredBatch:
-    try:
-        found = msgspec.msgpack.decode(record, type=_Versioned).schema_version
-        if found > SCHEMA_VERSION:
-            raise CradError(f"a feature log record has version {found}, newer than this crad reads; upgrade crad")
-        return msgspec.msgpack.decode(record, type=ScoredBatch)
-    except msgspec.DecodeError as error:
-        raise CradError(f"this is not a feature log record: {error}") from error
+    return read_stored(record, ScoredBatch, "a feature log record")
+
+
+def _columns(arrays: Mapping[str, NDArray[Any]]) -> dict[str, Column]:
+    return {name: Column.of(array) for name, array in arrays.items()}

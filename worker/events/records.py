@@ -86,9 +86,10 @@ class Refusal(NamedTuple):
 class Message(NamedTuple):
     topic: str
     key: bytes | None
-    value: bytes
+    value: bytes | None
     headers: tuple[tuple[str, bytes], ...] = ()
 
     @property
     def size(self) -> int:
-        return len(self.key or b"") + len(self.value) + sum(len(name) + len(value) for name, value in self.headers)
+        headers = sum(len(name) + len(value) for name, value in self.headers)
+        return len(self.key or b"") + len(self.value or b"") + headers

@@ -1,81 +1,102 @@
-"""The model files that were published, and which one serves."""
+"""The catalogue and the model files, in one Redis hash, so that neither can outlive the other."""
 
 import time
-from collections.abc import Iterator
-from contextlib import contextmanager
-from datetime import UTC, datetime
-from typing import NamedTuple, cast
+from collections.abc import Callable, Mapping
+from typing import Any
 
-import redis
-from redis.backoff import NoBackoff
-from redis.retry import Retry
+import msgspec
 
+from crad_models import ModelError
 from crad_models.archive import unpack
 from crad_models.description import Description
-from worker.errors import CradError, UnavailableError
-from worker.settings import RedisSettings
+from worker.errors import CradError
+from worker.formats import read_stored
+from worker.registry.catalogue import Catalogue
+from worker.settings import RedisSettings, RefitSettings
+from worker.storage.connection import Storage
+from worker.storage.lease import Lease
 
-_LAYOUT = "v1"
-_PATIENCE_SECONDS = 5
+_KEEP = RefitSettings().keep_models
 
 
-class Published(NamedTuple):
-    version: str
-    at: datetime
+def read_catalogue(data: bytes | None) -> Catalogue:
+    return read_stored(data, Catalogue, "a catalogue of models", msgspec.json) if data else Catalogue()
 
 
 class ModelStore:
-    def __init__(self, settings: RedisSettings) -> None:
-        try:
-            self._redis = redis.Redis.from_url(
-                settings.url.get_secret_value(),
-                socket_timeout=_PATIENCE_SECONDS,
-                socket_connect_timeout=_PATIENCE_SECONDS,
-                retry=Retry(NoBackoff(), 1),
-            )
-            self._redis.connection_pool.connection_kwargs["decode_responses"] = False
-            self._redis.connection_pool.make_connection()  # Checks the URL's options; it does not connect.
-        except (TypeError, ValueError):
-            raise CradError("redis.url must look like redis://host:6379/0") from None
-        prefix = f"{settings.prefix}:{_LAYOUT}:models"
-        self._files, self._history, self._serving = f"{prefix}:files", f"{prefix}:history", f"{prefix}:serving"
+    def __init__(self, settings: RedisSettings, keep: int = _KEEP) -> None:
+        self._storage = Storage(settings)
+        self._key = self._storage.key("models")
+        self._keep = keep
 
-    def publish(self, version: str, data: bytes) -> None:
-        """Stores the file and makes it the serving model, in one transaction."""
-        with self._errors(), self._redis.pipeline() as transaction:
-            transaction.hset(self._files, version, data)
-            transaction.zadd(self._history, {version: time.time()})
-            transaction.set(self._serving, version)
-            transaction.execute()
+    def revision(self) -> int:
+        """0 if Redis holds no catalogue. It is cheaper to watch than the catalogue itself."""
+        return int(self._field("revision") or 0)
+
+    def catalogue(self) -> Catalogue:
+        return read_catalogue(self._field("catalogue"))
 
     def serving(self) -> str | None:
-        with self._errors():
-            version = cast(bytes | None, self._redis.get(self._serving))
-        return version.decode(errors="replace") if version else None
+        return self.catalogue().serving
 
     def file(self, version: str) -> bytes:
-        with self._errors():
-            data = cast(bytes | None, self._redis.hget(self._files, version))
-        if data is None:
+        if (data := self._field(f"file:{version}")) is None:
             raise CradError(f"Redis has no model {version}; publish it again")
         return data
 
-    def description(self) -> Description | None:
-        """Of the serving model."""
-        version = self.serving()
-        return unpack(self.file(version)).description if version else None
-
-    def history(self) -> list[Published]:
-        """Newest first."""
-        with self._errors():
-            entries = cast(list[tuple[bytes, float]], self._redis.zrange(self._history, 0, -1, withscores=True))
-        return [Published(version.decode(), datetime.fromtimestamp(at, UTC)) for version, at in reversed(entries)]
-
-    @contextmanager
-    def _errors(self) -> Iterator[None]:
+    def description(self, version: str | None = None) -> Description | None:
+        """By default, of the serving model."""
+        version = version or self.serving()
         try:
-            yield
-        except redis.RedisError as error:
-            options = self._redis.connection_pool.connection_kwargs
-            place = options.get("path") or f"{options.get('host', 'localhost')}:{options.get('port', 6379)}"
-            raise UnavailableError(f"cannot use Redis at {place} ({error}); check it, or set CRAD_REDIS__URL") from None
+            return unpack(self.file(version)).description if version else None
+        except ModelError as error:
+            raise CradError(f"the published model {version} cannot be used: {error}") from error
+
+    def publish(self, version: str, data: bytes) -> None:
+        def serve(catalogue: Catalogue) -> None:
+            catalogue.add(version, "file")
+            catalogue.serve(version)
+
+        self.change(serve, {version: data})
+
+    def change(
+        self, edit: Callable[[Catalogue], None], files: Mapping[str, bytes] = {}, lease: Lease | None = None
+    ) -> Catalogue:
+        """In one transaction, which happens only while `lease` is held. `edit` may be called more than once."""
+
+        def edited(transaction: Any, catalogue: Catalogue) -> Catalogue:
+            if lease:
+                lease.fence(transaction)
+            edit(catalogue)
+            catalogue.prune(self._keep)
+            catalogue.revision = max(catalogue.revision + 1, time.time_ns() // 1000)
+            return catalogue
+
+        return self._write(edited, files)
+
+    def restore(self, backup: Catalogue, files: Mapping[str, bytes]) -> None:
+        """Unless Redis has a newer catalogue by now."""
+        self._write(lambda _, found: found if found.revision > backup.revision else backup, files)
+
+    def _write(self, choose: Callable[[Any, Catalogue], Catalogue], files: Mapping[str, bytes]) -> Catalogue:
+        def attempt(transaction: Any) -> Catalogue:
+            catalogue = choose(transaction, read_catalogue(transaction.hget(self._key, "catalogue")))
+            fields: dict[str, object] = {"revision": catalogue.revision, "catalogue": msgspec.json.encode(catalogue)}
+            versions = {entry.version for entry in catalogue.models}
+            fields |= {f"file:{version}": files[version] for version in versions & files.keys()}
+            wanted = {*fields, *(f"file:{version}" for version in versions)}
+            pruned = [field for field in transaction.hkeys(self._key) if field.decode() not in wanted]
+            transaction.multi()
+            transaction.hset(self._key, mapping=fields)
+            if pruned:
+                transaction.hdel(self._key, *pruned)
+            return catalogue
+
+        with self._storage.client() as client:
+            written: Catalogue = client.transaction(attempt, self._key, value_from_callable=True)
+        return written
+
+    def _field(self, name: str) -> bytes | None:
+        with self._storage.client() as client:
+            value: bytes | None = client.hget(self._key, name)
+        return value

@@ -143,17 +143,34 @@ def _wide_client(**options: Any) -> KafkaNetClient:
     return KafkaNetClient(net, _WideManager(net, **options))
 
 
-class BatchConsumer(KafkaConsumer):  # type: ignore[misc]
-    """A consumer whose `poll` gives one record for each record batch, with a `RecordBatch` as its value."""
+class Consumer(KafkaConsumer):  # type: ignore[misc]
+    """Commits only when told to, starts at the oldest record, and sees no aborted transaction."""
 
     def __init__(self, **options: Any) -> None:
-        super().__init__(kafka_client=_wide_client, **options)
-        self._fetcher.PartitionRecords = _PartitionBatches
+        safe = {"enable_auto_commit": False, "auto_offset_reset": "earliest", "isolation_level": "read_committed"}
+        super().__init__(kafka_client=_wide_client, **options | safe | {"metrics_enabled": False})
         self._cluster.config[_AUTO_CREATE] = False
 
     def positions(self) -> Positions:
         """For each partition, the offset after all that `poll` has returned or skipped. It never blocks."""
         return dict(self._subscription.all_consumed_offsets())
+
+    def partitions_within(self, topic: str, timeout_ms: int) -> set[int]:
+        """`partitions_for_topic` asks about every topic in the cluster, and waits for ever."""
+        if not self._cluster.partitions_for_topic(topic):
+            self._cluster.add_topic(topic)
+            for _ in range(2):  # The first answer may be to a request from before the topic was added.
+                if not self._cluster.partitions_for_topic(topic):
+                    self._net.run(self._manager.wait_for, self._cluster.request_update(), timeout_ms)
+        return set(self._cluster.partitions_for_topic(topic) or ())
+
+
+class BatchConsumer(Consumer):
+    """A consumer whose `poll` gives one record for each record batch, with a `RecordBatch` as its value."""
+
+    def __init__(self, **options: Any) -> None:
+        super().__init__(**options)
+        self._fetcher.PartitionRecords = _PartitionBatches
 
     def must_rejoin(self) -> bool:
         """Whether the next `poll` will give up the partitions and join the group."""

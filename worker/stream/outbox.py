@@ -85,6 +85,12 @@ class Outbox:
             self.settle()
         return not self._pending
 
+    def deliver(self, messages: Iterable[Message]) -> None:
+        """Returns once these and all before them are acknowledged, or raises UnavailableError."""
+        self.send(messages)
+        if not self.wait(_GIVE_UP_MS / 1000):
+            raise UnavailableError(self.problem or "Kafka is not acknowledging")
+
     def close(self) -> None:
         self._producer.abandon()
 

@@ -8,6 +8,7 @@ from typing import Any
 from kafka import KafkaAdminClient, KafkaProducer
 from kafka.admin import ConfigResource
 from kafka.errors import (
+    InvalidReplicationFactorError,
     KafkaError,
     RetriableError,
     TopicAlreadyExistsError,
@@ -26,13 +27,21 @@ _FRAMING_BYTES = 1024  # Kafka's limit counts the batch's and the record's frami
 
 @dataclass(frozen=True)
 class _Topic:
+    """With no `days`, it is compacted and keeps the latest value of each key for good."""
+
     name: str
     partitions: int
     replicas: int
-    retention_ms: int
+    days: float | None
+
+    @property
+    def retention_ms(self) -> int:
+        return -1 if self.days is None else round(self.days * _DAY_MS)
 
     @property
     def configs(self) -> dict[str, str]:
+        if self.days is None:
+            return {"cleanup.policy": "compact", "segment.ms": str(_DAY_MS)}
         return {"cleanup.policy": "delete", "retention.bytes": "-1", "retention.ms": str(self.retention_ms)}
 
     def command(self, servers: str) -> str:
@@ -43,19 +52,21 @@ class _Topic:
         )
 
 
-def prepare_topics(settings: Settings) -> int:
-    """Creates the output topics that are missing. Returns how large a message all of them accept."""
+def prepare_topics(settings: Settings, only: str | None = None) -> int:
+    """Creates those of crad's topics that are missing. Returns how large a message all of them accept."""
     with closing(connect(KafkaAdminClient, settings.kafka, request_timeout_ms=2 * PATIENCE_MS)) as admin:
         try:
-            wanted = _wanted(admin, settings)
+            wanted = [topic for topic in _wanted(admin, settings) if only in (None, topic.name)]
             missing = [topic for topic in wanted if not _describe(admin, topic.name)["partitions"]]
-            refused = {topic: why for topic in missing if (why := _create(admin, topic, settings.kafka))}
-            if refused:
-                commands = "\n".join(f"  {topic.command(settings.kafka.bootstrap_servers)}" for topic in refused)
-                raise CradError(
-                    f"Kafka does not let crad create its topics ({next(iter(refused.values()))}). "
-                    f"Create them, let crad write to them, and start it again:\n{commands}"
-                )
+            for index, topic in enumerate(missing):
+                if why := _create(admin, topic, settings.kafka):
+                    commands = "\n".join(
+                        f"  {each.command(settings.kafka.bootstrap_servers)}" for each in missing[index:]
+                    )
+                    raise CradError(
+                        f"Kafka does not let crad create its topics ({why}). "
+                        f"Create them, let crad read and write them, and start it again:\n{commands}"
+                    )
             limits = [_check(admin, topic) for topic in wanted]
         except RetriableError as error:
             raise unreachable(settings.kafka) from error
@@ -76,10 +87,15 @@ def _wanted(admin: KafkaAdminClient, settings: Settings) -> list[_Topic]:
         raise UnavailableError(f"the input topic {topics.input} does not exist; create it, or set CRAD_TOPICS__INPUT")
     partitions, replicas = len(found["partitions"]), len(found["partitions"][0]["replica_nodes"])
     return [
-        _Topic(topics.alerts, partitions, replicas, round(retention.alerts_days * _DAY_MS)),
-        _Topic(topics.dead_letters, 1, replicas, round(retention.dead_letters_days * _DAY_MS)),
-        _Topic(topics.resent, 1, replicas, round(retention.dead_letters_days * _DAY_MS)),
-        _Topic(topics.scored, partitions, replicas, round(retention.scored_days * _DAY_MS)),
+        _Topic(topics.alerts, partitions, replicas, retention.alerts_days),
+        _Topic(topics.dead_letters, 1, replicas, retention.dead_letters_days),
+        _Topic(topics.resent, 1, replicas, retention.dead_letters_days),
+        _Topic(topics.scored, partitions, replicas, retention.scored_days),
+        _Topic(topics.index, 1, replicas, retention.scored_days),
+        _Topic(topics.sample, 1, replicas, settings.refit.window_days),
+        _Topic(topics.models, 1, replicas, None),
+        _Topic(topics.feedback, 1, replicas, retention.feedback_days),
+        _Topic(topics.labels, 1, replicas, None),
     ]
 
 
@@ -90,9 +106,13 @@ def _create(admin: KafkaAdminClient, topic: _Topic, settings: KafkaSettings) -> 
         admin.create_topics({topic.name: layout}, wait_for_metadata=True)
     except TopicAlreadyExistsError:
         return None
+    except RetriableError:
+        raise  # Or a passing fault would leave the topic with the broker's short retention.
+    except InvalidReplicationFactorError as error:
+        raise UnavailableError(f"too few brokers are up to create the topic {topic.name}") from error
     except KafkaError as error:
         return _create_on_use(topic, settings, why=type(error).__name__)
-    log.info("created the topic %s, which keeps records for %g days", topic.name, topic.retention_ms / _DAY_MS)
+    log.info("created the topic %s with %s", topic.name, topic.configs)
     return None
 
 
@@ -112,12 +132,10 @@ def _check(admin: KafkaAdminClient, topic: _Topic) -> int | None:
     try:
         found = admin.describe_configs([ConfigResource("topic", topic.name)], config_filter="all")["topic"][topic.name]
         retention_ms, size_limit = (int(found[name]["value"]) for name in ("retention.ms", "max.message.bytes"))
+        expires = "delete" in found["cleanup.policy"]["value"] and retention_ms >= 0
     except (KafkaError, KeyError):
-        log.info("cannot read the settings of %s; it should have retention.ms=%d", topic.name, topic.retention_ms)
+        log.info("cannot read the settings of %s; it should have %s", topic.name, topic.configs)
         return None
-    if 0 <= retention_ms < topic.retention_ms:
-        log.warning(
-            "%s keeps records for only %g days; set its retention.ms to %d",
-            *(topic.name, retention_ms / _DAY_MS, topic.retention_ms),
-        )
+    if expires and (topic.days is None or retention_ms < topic.retention_ms):
+        log.warning("%s keeps records for only %g days; give it %s", topic.name, retention_ms / _DAY_MS, topic.configs)
     return size_limit

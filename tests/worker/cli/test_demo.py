@@ -18,12 +18,15 @@ def demo(tmp_path, *arguments):
     return summary, result.stdout
 
 
-def test_the_demo_catches_every_kind_of_simulated_fraud(tmp_path):
+def test_the_demo_learns_a_new_kind_of_fraud_and_keeps_the_old_ones(tmp_path):
     summary, out = demo(tmp_path)
-    alerted = {(row["truth"], row["kind"]): row["alerts"] / row["events"] for row in summary["kinds"]}
+    assert summary["new_kind_recall_before"] < 0.3 < 0.8 < summary["new_kind_recall_after"]
+    assert summary["refit"]["outcome"] == "promoted"
+    assert all(0.005 / 1.5 < summary[f"alert_rate_{when}"] < 0.005 * 1.5 for when in ("before", "after"))
+    alerted = {(row["truth"], row["kind"]): row["alerts_after"] / row["events_after"] for row in summary["kinds"]}
     assert min(share for (truth, _), share in alerted.items() if truth == "fraud") > 0.7
     assert max(share for (truth, _), share in alerted.items() if truth != "fraud") < 0.15
-    assert (summary["events_scored"], summary["dead_letters"]) == (100_000, 2)
+    assert (summary["events_scored"], summary["dead_letters"]) == (130_000, 2)
     assert "events/s" in out
     assert "usually" in out
 

@@ -1,0 +1,73 @@
+from contextlib import closing
+from pathlib import Path
+from typing import cast
+
+import msgspec
+
+from worker.cli.output import console
+from worker.errors import CradError
+from worker.feedback.message import Feedback, Source
+from worker.feedback.store import LABELS, LabelStore
+from worker.settings import Settings, load_settings
+from worker.storage.connection import Storage
+
+_NAMES = {"1": "fraud", "0": "legit", "low-risk": "low_risk"}
+
+
+def label(config: Path | None, subject: str, verdict: str | None, source: str | None, analyst: str | None) -> None:
+    settings = load_settings(config)
+    if verdict is None:
+        messages = _from_file(Path(subject), settings, cast(Source | None, source), analyst)
+    else:
+        messages = [_one(subject, verdict, source, analyst)]
+    _send(settings, messages)
+    counts = ", ".join(f"{count:,} {name}" for name in LABELS if (count := sum(m.label == name for m in messages)))
+    console.print(
+        f"Sent {len(messages):,} verdict{'s' * (len(messages) != 1)} to {settings.topics.feedback}: {counts}."
+    )
+
+
+def labels(config: Path | None, unmatched: bool) -> None:
+    store = LabelStore(Storage(load_settings(config).redis))
+    if unmatched:
+        for each in store.verdicts("unmatched"):
+            facts = {"event_id": each.event_id, "label": each.label, "source": each.source, "since": each.changed_at}
+            console.print(msgspec.json.encode(facts).decode())
+        return
+    counts = store.counts()
+    console.print(f"Labels: {', '.join(f'{counts[name]:,} {name}' for name in LABELS)}.")
+    console.print(f"{counts['new']:,} verdicts are being looked up, and {counts['unmatched']:,} match no scored event.")
+
+
+def _one(event_id: str, verdict: str, source: str | None, analyst: str | None) -> Feedback:
+    word = verdict.strip().lower()
+    if (name := _NAMES.get(word, word)) not in LABELS:
+        raise CradError(f"{verdict!r} is no label; use fraud, legit or low_risk")
+    try:
+        return msgspec.convert({"event_id": event_id, "label": name, "source": source, "analyst": analyst}, Feedback)
+    except (msgspec.ValidationError, UnicodeError) as error:
+        raise CradError(f"this verdict cannot be sent: {error}") from error
+
+
+def _from_file(path: Path, settings: Settings, source: Source | None, analyst: str | None) -> list[Feedback]:
+    from worker.feedback.files import read_verdicts
+    from worker.files.reader import read_table
+
+    if not path.exists():
+        raise CradError(f"there is no file {path}; to label one event, give its id and fraud, legit or low_risk")
+    messages = read_verdicts(read_table(path), settings.events, source, analyst)
+    if not messages:
+        raise CradError(f"{path} has no row with a label")
+    return messages
+
+
+def _send(settings: Settings, messages: list[Feedback]) -> None:
+    from worker.events.records import Message
+    from worker.stream.outbox import Outbox
+    from worker.stream.replay import send_all
+    from worker.stream.topics import prepare_topics
+
+    topic = settings.topics.feedback
+    prepare_topics(settings, only=topic)
+    with closing(Outbox(settings.kafka)) as outbox:
+        send_all(outbox, (Message(topic, str(each.event_id).encode(), msgspec.json.encode(each)) for each in messages))

@@ -1,0 +1,87 @@
+"""A real worker on embedded servers, and the ways in which the demo's world reaches it."""
+
+from collections.abc import Callable, Iterator
+from contextlib import closing, contextmanager
+from dataclasses import dataclass
+from itertools import chain
+
+import msgspec
+from pydantic import SecretStr
+
+from crad_models import Schema
+from worker.demo.process import WorkerProcess, server_variables, worker_process
+from worker.demo.servers import embedded_kafka, embedded_redis
+from worker.demo.subscriber import Outcome, Subscriber
+from worker.demo.traffic import Stretch
+from worker.events.records import Message
+from worker.feedback.message import Feedback
+from worker.files.as_events import as_events
+from worker.registry.catalogue import Refit
+from worker.registry.store import ModelStore
+from worker.settings import EventSettings, RedisSettings, TopicSettings
+from worker.stream.outbox import Outbox
+from worker.stream.replay import send_all
+
+_TOPICS = TopicSettings()
+_SENDING_SECONDS = 4
+_SLOWEST_RATE = 1000
+_STEP_BYTES = 2**16
+_STEPS_AHEAD = 32  # The embedded broker forgets all but a partition's last 5 MB.
+_REFIT_SECONDS = 600
+
+
+@dataclass(frozen=True)
+class Stage:
+    store: ModelStore
+    worker: WorkerProcess
+    outbox: Outbox
+    subscriber: Subscriber
+
+    def stream(
+        self, stretch: Stretch, schema: Schema, settings: EventSettings, show: Callable[[Outcome], None]
+    ) -> Outcome:
+        broken = [Message(_TOPICS.input, None, value) for value in stretch.broken]
+        messages = chain(broken, as_events(stretch.events, settings, _TOPICS.input, schema=schema))
+        self.worker.wait_until(self.worker.ready)
+        outcome, earlier = self.subscriber.begin(show), self.outbox.sent
+        send_all(self.outbox, self._held_back(messages), max(_SLOWEST_RATE, len(stretch.events) / _SENDING_SECONDS))
+        self.worker.wait_until(lambda: self.subscriber.read() >= self.outbox.sent - earlier)
+        self.subscriber.read_last_alerts()
+        return outcome
+
+    def give_feedback(self, verdicts: list[Feedback]) -> None:
+        messages = (
+            Message(_TOPICS.feedback, str(each.event_id).encode(), msgspec.json.encode(each)) for each in verdicts
+        )
+        send_all(self.outbox, messages)
+
+    def await_refit(self) -> Refit:
+        """The worker starts it by itself. Returns once the scorer has the model that the gate chose."""
+        self.worker.wait_until(lambda: self.store.catalogue().refits, _REFIT_SECONDS, pause=0.25)
+        catalogue = self.store.catalogue()
+        self.worker.wait_until(lambda: f'version="{catalogue.serving}"' in self.worker.get("/metrics")[1])
+        return catalogue.refits[-1]
+
+    def _held_back(self, messages: Iterator[Message]) -> Iterator[Message]:
+        """Never runs far ahead of what has come out, and keeps the display fresh on the way."""
+        steps, size = [0] * _STEPS_AHEAD, 0
+        for sent, message in enumerate(messages, start=1):
+            yield message
+            size += message.size
+            if size >= _STEP_BYTES:
+                self.worker.wait_until(lambda: self.subscriber.read() >= steps[-_STEPS_AHEAD])
+                steps.append(sent)
+                size = 0
+
+
+@contextmanager
+def staged(device: str) -> Iterator[Stage]:
+    """The worker gets ready while its model is being fitted."""
+    with (
+        embedded_kafka(*_TOPICS.names) as kafka,
+        embedded_redis() as redis_url,
+        worker_process(server_variables(kafka, redis_url) | {"CRAD_DEVICE": device}) as worker,
+        closing(Outbox(kafka)) as outbox,
+        closing(Subscriber(kafka.bootstrap_servers, _TOPICS)) as subscriber,
+    ):
+        yield Stage(ModelStore(RedisSettings(url=SecretStr(redis_url))), worker, outbox, subscriber)

@@ -1,0 +1,1 @@
+"""Verdicts from analysts and chargebacks, joined to the events that they name."""

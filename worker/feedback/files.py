@@ -1,0 +1,56 @@
+"""A file of verdicts, such as a list of chargebacks, as feedback messages."""
+
+from typing import get_args
+
+import polars as pl
+
+from crad_models import Label
+from worker.errors import CradError
+from worker.feedback.message import Feedback, Source
+from worker.files.cells import read_ids, read_labels, texts
+from worker.files.number_text import words
+from worker.files.table import Table
+from worker.settings import EventSettings
+
+
+def read_verdicts(table: Table, settings: EventSettings, source: Source | None, analyst: str | None) -> list[Feedback]:
+    """Rows with no label are passed over. `source` and `analyst` serve where a row has none of its own."""
+    id_field = table.find(settings.id_field) or table.find("event_id")
+    if not id_field:
+        raise CradError(f"{table.path} has no `{settings.id_field}` column; its columns are {table.frame.columns[:20]}")
+    ids = read_ids(table, id_field).cast(pl.String).fill_null("")
+    labels = _labels(table, settings, source)
+    table.refuse(table.frame[id_field], (ids == "") & (labels != Label.UNLABELLED), "a verdict needs its event's id")
+    columns = ids, labels, _sources(table, source), _optional(table, "analyst", analyst)
+    times = (_times(table, name) for name in ("labelled_at", "event_time"))
+    return [
+        Feedback(event_id, Label(label).name.lower(), *rest)  # type: ignore[arg-type]
+        for event_id, label, *rest in zip(*columns, *times, strict=True)
+        if label != Label.UNLABELLED
+    ]
+
+
+def _labels(table: Table, settings: EventSettings, source: Source | None) -> pl.Series:
+    if label_field := table.find(settings.label_field) or table.find("label"):
+        return pl.Series(read_labels(table, label_field))
+    if source == "chargeback" or (_sources(table, None) == "chargeback").fill_null(False).all():
+        return pl.repeat(int(Label.FRAUD), len(table), eager=True)
+    raise CradError(
+        f"{table.path} has no `{settings.label_field}` column; if every row is a chargeback, add --source chargeback"
+    )
+
+
+def _optional(table: Table, name: str, default: str | None) -> pl.Series:
+    if column := table.find(name):
+        return texts(table, table.frame[column]).replace("", default)
+    return pl.repeat(default, len(table), dtype=pl.String, eager=True)
+
+
+def _sources(table: Table, default: Source | None) -> pl.Series:
+    sources = words(_optional(table, "source", default)).alias("source")
+    table.refuse(sources, ~sources.is_in(get_args(Source)).fill_null(True), "a source is analyst or chargeback")
+    return sources
+
+
+def _times(table: Table, name: str) -> pl.Series:
+    return _optional(table, name, None)

@@ -1,0 +1,90 @@
+"""Joins verdicts to the feature values that their events were scored on.
+
+The log is searched once for each verdict. After that, it is only held against newly scored events.
+"""
+
+from collections.abc import Iterable
+from datetime import UTC, datetime, timedelta
+
+from msgspec.structs import replace
+
+from worker.feedback.ledger import Ledger
+from worker.feedback.reading import values_at
+from worker.feedback.verdict import Verdict, weigh
+from worker.history.hashing import Wanted, hash_texts
+from worker.history.log import FeatureLog, Scored
+from worker.settings import LabelSettings
+
+_BATCH = 2000
+
+
+class Join:
+    def __init__(self, ledger: Ledger, settings: LabelSettings) -> None:
+        self._ledger = ledger
+        self._settings = settings
+        self.unsearched = set(ledger.store.ids("new"))
+        self._unmatched = set(ledger.store.ids("unmatched"))
+        self._wanted: Wanted | None = None
+
+    def hear(self, verdicts: list[Verdict]) -> int:
+        """Stores them, and says how many changed what was known."""
+        known, changes, count = self._ledger.get([each.event_id for each in verdicts]), {}, 0
+        for heard in verdicts:
+            if stored := weigh(known.get(heard.event_id), heard):
+                known[heard.event_id] = changes[heard.event_id] = stored
+                count += 1
+        self._write(changes)
+        return count
+
+    def match(self, scored: Iterable[Scored]) -> None:
+        found: dict[str, tuple[dict[str, float | str], bool]] = {}
+        for rows, hashes, *_ in scored:
+            if self._wanted is None:
+                self._wanted = Wanted(hash_texts(self.unsearched | self._unmatched))
+            for row in self._wanted.among(hashes).tolist():
+                event_id = rows.ids[row].decode(errors="replace")
+                if event_id in self.unsearched or event_id in self._unmatched:
+                    found[event_id] = values_at(rows.features, row), bool(rows.facts["kind"][row])
+            if len(found) >= _BATCH:
+                self._join(found)
+                found = {}
+        self._join(found)
+
+    def search(self, log: FeatureLog) -> None:
+        """One that the log lacks is joined to the event that came with it, if one did."""
+        self.match(log.find(hash_texts(self.unsearched)))
+        for ids in _batches(self.unsearched):
+            absent = self._ledger.get(ids).items()
+            self._write({each: replace(it, stage="joined" if it.values else "unmatched") for each, it in absent})
+        self.unsearched.clear()
+
+    def expire(self) -> int:
+        """Drops those that have waited too long, and the oldest of too many. Says how many."""
+        store, earliest = self._ledger.store, datetime.now(UTC) - timedelta(days=self._settings.wait_days)
+        expired = {*store.unmatched_since(earliest), *store.ids("unmatched", but_newest=self._settings.most_waiting)}
+        for ids in _batches(expired):
+            self._write(dict.fromkeys(ids))
+        return len(expired)
+
+    def _join(self, found: dict[str, tuple[dict[str, float | str], bool]]) -> None:
+        now, known = datetime.now(UTC), self._ledger.get(list(found))
+        self._write(
+            {
+                each: replace(verdict, stage="joined", values=found[each][0], alerted=found[each][1], changed_at=now)
+                for each, verdict in known.items()
+            }
+        )
+
+    def _write(self, changes: dict[str, Verdict | None] | dict[str, Verdict]) -> None:
+        self._ledger.write(changes)
+        for each, verdict in changes.items():
+            self.unsearched.discard(each)
+            self._unmatched.discard(each)
+            if verdict and verdict.stage != "joined":
+                (self.unsearched if verdict.stage == "new" else self._unmatched).add(each)
+                self._wanted = None
+
+
+def _batches(ids: set[str]) -> list[list[str]]:
+    ordered = sorted(ids)
+    return [ordered[start : start + _BATCH] for start in range(0, len(ordered), _BATCH)]

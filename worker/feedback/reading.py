@@ -1,0 +1,77 @@
+"""Turns records of the feedback topic into verdicts, and says why it refuses the others."""
+
+from collections.abc import Sequence
+from datetime import UTC, datetime
+
+import msgspec
+from kafka.consumer.fetcher import ConsumerRecord
+
+from crad_models import Schema
+from worker.events.cards import mask_value
+from worker.events.decoding import UNREADABLE_JSON, EventDecoder
+from worker.events.feature_log import Arrays, by_name
+from worker.events.loose import records_of
+from worker.events.records import OFFSET, Fault, Refusal, Source
+from worker.feedback.message import Feedback, read_time
+from worker.feedback.verdict import Values, Verdict
+
+_decode = msgspec.json.Decoder(Feedback).decode
+
+
+def values_at(columns: Arrays, row: int) -> Values:
+    return {
+        name: float(column[row]) if column.dtype.kind == "f" else column[row].decode(errors="replace")
+        for name, column in columns.items()
+    }
+
+
+def read_feedback(
+    records: Sequence[ConsumerRecord], schema: Schema, now: datetime
+) -> tuple[list[Verdict], list[Refusal]]:
+    """Records with a null value are skipped. Of an enclosed event, only the model's fields are kept."""
+    verdicts: dict[int, Verdict] = {}
+    faults: dict[int, tuple[Fault, str]] = {}
+    events: dict[int, bytes] = {}
+    for row, record in enumerate(records):
+        if record.value is None:
+            continue
+        try:
+            feedback = _decode(record.value)
+            verdicts[row] = _as_verdict(feedback, record.timestamp, now)
+        except UNREADABLE_JSON as error:
+            fault = Fault.INVALID_FIELD if "`$." in str(error) or "required field" in str(error) else Fault.MALFORMED
+            faults[row] = fault, str(mask_value(str(error)))
+        else:
+            if feedback.event:
+                events[row] = msgspec.json.encode(feedback.event)
+
+    if events:
+        decoded = EventDecoder(schema).decode(records_of(events))
+        columns = by_name(schema, decoded.events.features)
+        for index, row in enumerate(decoded.events.records.table[:, OFFSET].tolist()):
+            verdicts[row].values = values_at(columns, index)
+        for refusal in decoded.refusals:
+            if refusal.fault is not Fault.NO_FEATURES:
+                faults[refusal.source.offset] = refusal.fault, f"in `event`, {refusal.reason}"
+
+    refusals = [_refusal(records[row], *faults[row]) for row in sorted(faults)]
+    return [verdict for row, verdict in verdicts.items() if row not in faults], refusals
+
+
+def _as_verdict(feedback: Feedback, sent_ms: int, now: datetime) -> Verdict:
+    """With no `labelled_at` the record's own time serves, which is the same when the record is read again."""
+    sent = datetime.fromtimestamp(sent_ms / 1000, UTC) if 0 < sent_ms < 2**42 else now
+    return Verdict(
+        event_id=str(feedback.event_id),
+        label=feedback.label,
+        source=feedback.source or "analyst",
+        analyst=None if feedback.analyst is None else str(mask_value(feedback.analyst)),
+        labelled_at=sent if feedback.labelled_at is None else read_time("labelled_at", feedback.labelled_at),
+        event_time=None if feedback.event_time is None else read_time("event_time", feedback.event_time),
+        changed_at=now,
+    )
+
+
+def _refusal(record: ConsumerRecord, fault: Fault, why: str) -> Refusal:
+    source = Source(record.topic, record.partition, record.offset)
+    return Refusal(source, record.key, record.value, fault, f"this feedback cannot be read: {why}")

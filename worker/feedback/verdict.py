@@ -1,0 +1,56 @@
+"""What is known about one event's label, and how a new word on it is weighed. No IO."""
+
+from datetime import datetime
+from typing import Literal
+
+import msgspec
+from msgspec.structs import replace
+
+from worker.feedback.message import LabelName, Source
+from worker.formats import Versioned, read_stored
+
+Values = dict[str, float | str]
+
+Stage = Literal["new", "unmatched", "joined"]
+"""`new`: the feature log has yet to be searched. `unmatched`: it was, so only an event still to come can match."""
+
+
+class Verdict(Versioned):
+    """`values` are the event's features, and `alerted` says whether it raised an alert when it was scored."""
+
+    event_id: str
+    label: LabelName
+    source: Source
+    analyst: str | None
+    labelled_at: datetime
+    event_time: datetime | None
+    changed_at: datetime
+    stage: Stage = "new"
+    values: Values | None = None
+    alerted: bool = False
+
+    @property
+    def rank(self) -> tuple[bool, datetime]:
+        return self.source == "chargeback", self.labelled_at
+
+
+def weigh(known: Verdict | None, heard: Verdict) -> Verdict | None:
+    """What to store now, or None if nothing changes. An outranked verdict can still bring the event's values."""
+    if known is None:
+        return heard
+    winner = heard if heard.rank >= known.rank else known
+    stage: Stage = "joined" if known.stage == "unmatched" and heard.values else known.stage
+    stored = replace(
+        winner, stage=stage, values=known.values or heard.values, alerted=known.alerted, changed_at=known.changed_at
+    )
+    if (stored.label, stored.stage) != (known.label, known.stage):
+        return replace(stored, changed_at=heard.changed_at)
+    return None if write_verdict(stored) == write_verdict(known) else stored
+
+
+def write_verdict(verdict: Verdict) -> bytes:
+    return msgspec.msgpack.encode(verdict)
+
+
+def read_verdict(data: bytes) -> Verdict:
+    return read_stored(data, Verdict, "a stored verdict")

@@ -1,0 +1,1 @@
+"""Training a challenger on live traffic and feedback, and judging it."""

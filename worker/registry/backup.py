@@ -1,0 +1,92 @@
+"""Keeps a copy of the registry in a compacted topic, and puts it back when Redis has lost it.
+
+Of the two copies, the one with the higher revision wins. Each revision has keys of its own, so workers that copy at
+the same time cannot undo one another.
+"""
+
+import logging
+from collections import defaultdict
+from collections.abc import Iterator
+from contextlib import closing, suppress
+
+import msgspec
+
+from crad_models import ModelError
+from crad_models.archive import unpack
+from worker.errors import CradError
+from worker.events.records import Message
+from worker.registry.catalogue import Catalogue
+from worker.registry.store import ModelStore, read_catalogue
+from worker.settings import Settings
+from worker.stream.outbox import Outbox
+from worker.stream.reader import Reader
+
+log = logging.getLogger(__name__)
+
+_KEY_BYTES = 512
+
+
+class Backup:
+    def __init__(self, settings: Settings, store: ModelStore, size_limit: int) -> None:
+        self._settings = settings
+        self._store = store
+        self._part_size = size_limit - _KEY_BYTES
+        self._agreed: int | None = None
+
+    def reconcile(self) -> None:
+        """Touches Kafka only if Redis has changed since the last time."""
+        if self._store.revision() == self._agreed:
+            return
+        parts = self._read()
+        blobs = {name: data for name, each in parts.items() if (data := _whole(each))}
+        copies = {name: read_catalogue(data) for name, data in blobs.items() if name.startswith("catalogue-")}
+        copy, live = max(copies.values(), key=lambda each: each.revision, default=Catalogue()), self._store.catalogue()
+        if copy.revision > live.revision:
+            self._store.restore(copy, blobs)
+            log.warning("Redis had lost the models; they are restored from Kafka, with %s serving", copy.serving)
+        elif live.revision > copy.revision:
+            gone = {*copies, *(_versions(copy) - _versions(live))}
+            self._save(live, _versions(live) - blobs.keys(), [key for name in gone for key in parts.get(name, ())])
+        self._agreed = max(copy.revision, live.revision)
+
+    def _read(self) -> dict[str, dict[bytes, bytes]]:
+        """A key is the input topic, a name, a part's number and the count of parts."""
+        parts: defaultdict[str, dict[bytes, bytes]] = defaultdict(dict)
+        prefix = f"{self._settings.topics.input} ".encode()
+        with closing(Reader(self._settings.kafka, self._settings.topics.models)) as reader:
+            for record in reader.everything():
+                if record.key and record.key.startswith(prefix) and record.key.count(b" ") == 3:
+                    found = parts[record.key.split()[1].decode()]
+                    found.pop(record.key, None)
+                    if record.value is not None:
+                        found[record.key] = record.value
+        return parts
+
+    def _save(self, catalogue: Catalogue, new: set[str], outdated: list[bytes]) -> None:
+        """Files go first, so that a catalogue in the topic never names one that is not there yet."""
+        with closing(Outbox(self._settings.kafka)) as outbox:
+            for version in new:
+                with suppress(CradError, ModelError):  # Pruned since, or damaged.
+                    unpack(data := self._store.file(version))
+                    outbox.send(self._parts(version, data))
+            outbox.deliver([])
+            outbox.deliver(self._parts(f"catalogue-{catalogue.revision}", msgspec.json.encode(catalogue)))
+            outbox.deliver(Message(self._settings.topics.models, key, None) for key in outdated)
+
+    def _parts(self, name: str, data: bytes) -> Iterator[Message]:
+        topics, starts = self._settings.topics, range(0, len(data), self._part_size)
+        for number, start in enumerate(starts):
+            key = f"{topics.input} {name} {number:06d} {len(starts)}".encode()
+            yield Message(topics.models, key, data[start : start + self._part_size])
+
+
+def _versions(catalogue: Catalogue) -> set[str]:
+    return {entry.version for entry in catalogue.models}
+
+
+def _whole(parts: dict[bytes, bytes]) -> bytes | None:
+    for count in {key.split()[3] for key in parts}:
+        keys = sorted(key for key in parts if key.split()[3] == count)
+        if b"%d" % len(keys) == count:
+            return b"".join(parts[key] for key in keys)
+    return None

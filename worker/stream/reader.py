@@ -1,0 +1,152 @@
+"""Reads stretches of a topic by offset, without joining a consumer group."""
+
+import time
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
+from typing import NamedTuple
+
+from kafka import OffsetAndMetadata, TopicPartition
+from kafka.consumer.fetcher import ConsumerRecord
+from kafka.errors import KafkaError, RetriableError
+
+from worker.errors import CradError, UnavailableError
+from worker.settings import KafkaSettings
+from worker.stream.clients import PATIENCE_MS, connect, unreachable
+from worker.stream.internals import Consumer
+
+Offsets = dict[int, int]
+Pulse = Callable[[], None]
+
+_POLL_MS = 500
+_MOST_RECORDS = 5000
+_SILENT_SECONDS = 20
+
+
+class Stretch(NamedTuple):
+    """Records, and where in each partition reading goes on after them."""
+
+    records: list[ConsumerRecord]
+    after: Offsets
+
+
+class Reader:
+    """`pulse` is called between polls. It may raise, to end a long read. `group` only holds offsets."""
+
+    def __init__(self, settings: KafkaSettings, topic: str, group: str | None = None, pulse: Pulse = lambda: None):
+        self.topic = topic
+        self._settings = settings
+        self._pulse = pulse
+        self._consumer = connect(
+            Consumer,
+            settings,
+            group_id=group,
+            fetch_max_wait_ms=10,  # A fetch that waits at the topic's end would hold up the next request.
+            fetch_max_bytes=8 * 2**20,
+            request_timeout_ms=3 * PATIENCE_MS,
+        )
+
+    def extent(self) -> dict[int, range]:
+        """The offsets that each partition holds now."""
+        with self._errors():
+            partitions = self._partitions()
+            starts = self._consumer.beginning_offsets(partitions, PATIENCE_MS)
+            ends = self._consumer.end_offsets(partitions, PATIENCE_MS)
+        return {each.partition: range(starts[each], ends[each]) for each in partitions}
+
+    def since(self, offsets: Mapping[int, int]) -> dict[int, range]:
+        """What lies from these offsets on. One past its partition's end is from a topic that was made anew."""
+        return {
+            partition: range(offsets[partition], span.stop)
+            if span.start <= offsets.get(partition, -1) <= span.stop
+            else span
+            for partition, span in self.extent().items()
+        }
+
+    def read(self, spans: Mapping[int, range]) -> Iterator[Stretch]:
+        """Each partition in order. Offsets that retention or compaction has removed are passed over."""
+        left = {TopicPartition(self.topic, partition): span for partition, span in spans.items() if span}
+        after = {partition: span.start for partition, span in spans.items()}
+        with self._errors():
+            self._aim(left)
+        progressed = time.monotonic()
+        while left:
+            self._pulse()
+            with self._errors():
+                polled = self._consumer.poll(_POLL_MS, min(_MOST_RECORDS, sum(map(len, left.values()))))
+            records = [record for each, found in polled.items() for record in found if record.offset in left[each]]
+            before = dict(after)
+            for each, at in self._consumer.positions().items():
+                if each in left:
+                    after[each.partition] = min(at.offset, left[each].stop)
+                    if at.offset >= left[each].stop:
+                        self._consumer.pause(each)
+                        del left[each]
+            if after != before:
+                yield Stretch(records, dict(after))
+                progressed = time.monotonic()
+            elif time.monotonic() - progressed > _SILENT_SECONDS:
+                raise unreachable(self._settings)
+
+    def records(self, spans: Mapping[int, range]) -> Iterator[ConsumerRecord]:
+        return (record for stretch in self.read(spans) for record in stretch.records)
+
+    def everything(self) -> Iterator[ConsumerRecord]:
+        return self.records(self.extent())
+
+    def committed(self) -> Offsets:
+        with self._errors():
+            found = {each: self._consumer.committed(each, timeout_ms=PATIENCE_MS) for each in self._partitions()}
+        return {each.partition: offset for each, offset in found.items() if offset is not None}
+
+    def commit(self, offsets: Offsets) -> None:
+        marks = {TopicPartition(self.topic, each): OffsetAndMetadata(at, "", -1) for each, at in offsets.items()}
+        with self._errors():
+            self._consumer.commit(marks, PATIENCE_MS)
+
+    def close(self) -> None:
+        self._consumer.close(autocommit=False, timeout_ms=1000)
+
+    def _partitions(self) -> list[TopicPartition]:
+        numbers = self._consumer.partitions_within(self.topic, PATIENCE_MS)
+        if not numbers:
+            raise UnavailableError(f"the topic {self.topic} does not exist, or crad may not read it")
+        return [TopicPartition(self.topic, number) for number in sorted(numbers)]
+
+    def _aim(self, spans: Mapping[TopicPartition, range]) -> None:
+        if not spans:
+            return
+        if not spans.keys() <= self._consumer.assignment():
+            self._consumer.assign([*self._consumer.assignment(), *spans])
+        self._consumer.pause(*self._consumer.assignment())
+        self._consumer.resume(*spans)
+        positions = self._consumer.positions()
+        for each, span in spans.items():
+            if each not in positions or positions[each].offset != span.start:  # Seeking drops what was fetched.
+                self._consumer.seek(each, span.start)
+
+    @contextmanager
+    def _errors(self) -> Iterator[None]:
+        try:
+            yield
+        except RetriableError as error:
+            raise unreachable(self._settings) from error
+        except KafkaError as error:
+            raise CradError(f"cannot read the topic {self.topic}: {error}") from error
+
+
+class Follower:
+    """Reads what has been added to a topic, from where its group left off."""
+
+    def __init__(self, reader: Reader) -> None:
+        self._reader = reader
+        self._after = reader.committed()
+
+    def arrivals(self) -> Iterator[list[ConsumerRecord]]:
+        """Up to the topic's end as it is now. What is yielded counts as read."""
+        for records, after in self._reader.read(self._reader.since(self._after)):
+            self._after = after
+            yield records
+
+    def commit(self) -> None:
+        if self._after:
+            self._reader.commit(self._after)

@@ -1,0 +1,109 @@
+"""Takes in feedback and the feature log, and keeps the labels, the index, the sample and drift up to date."""
+
+import logging
+import math
+import time
+from contextlib import ExitStack, closing
+from datetime import UTC, datetime
+
+from crad_models.description import Description
+from worker.events.dead_letters import dead_letter
+from worker.feedback.join import Join
+from worker.feedback.ledger import Ledger
+from worker.feedback.reading import read_feedback
+from worker.feedback.store import LabelStore
+from worker.history.log import FeatureLog, trainer_group
+from worker.history.sample import sample_size
+from worker.refit.budget import refit_budget
+from worker.settings import Settings
+from worker.storage.connection import Storage
+from worker.stream.outbox import Outbox
+from worker.stream.reader import Follower, Pulse, Reader
+from worker.telemetry.trainer_metrics import TrainerMetrics
+from worker.trainer.drift import Drift
+
+log = logging.getLogger(__name__)
+
+_TURN_SECONDS = 2
+_REST_PER_SEARCH = 10  # Searches take at most about a tenth of the time; verdicts gather in between.
+_COMMIT_SECONDS = 300  # Kafka forgets the offsets of a group that has not committed for a week.
+
+
+class Collector:
+    """Only the holder of the collector's lease may run one. After any error, make a new one."""
+
+    def __init__(
+        self, settings: Settings, size_limit: int, pulse: Pulse, metrics: TrainerMetrics, stack: ExitStack
+    ) -> None:
+        def reader(topic: str) -> Reader:
+            return stack.enter_context(closing(Reader(settings.kafka, topic, trainer_group(settings), pulse)))
+
+        self._settings = settings
+        self._size_limit = size_limit
+        self._metrics = metrics
+        self._pulse = pulse
+        self._outbox = outbox = stack.enter_context(closing(Outbox(settings.kafka)))
+        self.labels = LabelStore(Storage(settings.redis))
+        self._ledger = Ledger(self.labels, reader(settings.topics.labels), outbox, settings.labels.most_per_label)
+        self._join = Join(self._ledger, settings.labels)
+        self._feedback = Follower(reader(settings.topics.feedback))
+        self._log = FeatureLog(settings, outbox, size_limit, pulse, stack)
+        self._next_search = self._next_commit = 0.0
+        self.version: str | None = None
+
+    def adopt(self, version: str, description: Description) -> None:
+        self.version, self._schema, self.drift = version, description.event_schema, Drift(description)
+        self._sample_size = sample_size(self._settings, refit_budget(self._settings.alerts, description).rate)
+
+    def turn(self) -> bool:
+        """A few seconds' work at most, but for a search. Says whether it has caught up."""
+        return self._turn(_TURN_SECONDS, self._next_search)
+
+    def finish(self) -> None:
+        """Stores all that has been sent or scored until now, where a refit will find it."""
+        self._turn(math.inf, search_from=0)
+        self._log.save(self._sample_size)
+
+    def _turn(self, seconds: float, search_from: float) -> bool:
+        self._pulse()
+        self._ledger.check()
+        caught_up = self._take_feedback(time.monotonic() + seconds) & self._take_scored(time.monotonic() + seconds)
+        waiting = len(self._join.unsearched)
+        if waiting and (time.monotonic() >= search_from or waiting >= self._settings.labels.most_waiting):
+            start = time.monotonic()
+            self._join.search(self._log)
+            self._next_search = time.monotonic() + _REST_PER_SEARCH * (time.monotonic() - start)
+        if expired := self._join.expire():
+            self._metrics.expired.inc(expired)
+            log.warning("%d verdicts expired: they matched no scored event", expired)
+        return caught_up and not self._join.unsearched
+
+    def _take_feedback(self, deadline: float) -> bool:
+        for records in self._feedback.arrivals():
+            verdicts, refusals = read_feedback(records, self._schema, datetime.now(UTC))
+            dead_letters = self._settings.topics.dead_letters
+            self._outbox.deliver(dead_letter(refusal, dead_letters, self._size_limit) for refusal in refusals)
+            self._pulse()
+            stored = self._join.hear(verdicts)
+            self._feedback.commit()
+            self._metrics.stored.inc(stored)
+            self._metrics.repeated.inc(len(verdicts) - stored)
+            self._metrics.refused.inc(len(refusals))
+            if refusals:
+                log.warning("dead letter from %s partition %d offset %d: %s", *refusals[0].source, refusals[0].reason)
+            if time.monotonic() > deadline:
+                return False
+        if time.monotonic() >= self._next_commit:
+            self._feedback.commit()
+            self._next_commit = time.monotonic() + _COMMIT_SECONDS
+        return True
+
+    def _take_scored(self, deadline: float) -> bool:
+        for parts in self._log.arrivals(self._sample_size):
+            self._join.match(parts)
+            for part in parts:
+                if part.model_version == self.version:
+                    self.drift.observe(part.rows, part.at)
+            if time.monotonic() > deadline:
+                return False
+        return True

@@ -1,0 +1,57 @@
+"""Makes sure that a refit sees all feedback and traffic up to its start, whether or not a trainer is running."""
+
+import secrets
+import time
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+
+from worker.errors import CradError
+from worker.registry.store import ModelStore
+from worker.settings import Settings
+from worker.storage.connection import Storage
+from worker.storage.lease import Lease
+from worker.telemetry.trainer_metrics import TrainerMetrics
+from worker.trainer.collector import Collector
+
+_REQUESTS = "collector:requests"
+
+
+def collector_lease(storage: Storage) -> Lease:
+    return Lease(storage, "collector")
+
+
+@contextmanager
+def answering(storage: Storage) -> Iterator[bool]:
+    """Whether a refit waits for the collector. Once the block ends well, it is told to go on."""
+    with storage.client() as client:
+        requests = client.smembers(storage.key(_REQUESTS))
+    yield bool(requests)
+    if requests:
+        with storage.client() as client:
+            client.srem(storage.key(_REQUESTS), *requests)
+
+
+def follow_serving(collector: Collector, store: ModelStore, version: str | None) -> None:
+    if version and version != collector.version and (description := store.description(version)):
+        collector.adopt(version, description)
+    if not collector.version:
+        raise CradError("no model is serving")
+
+
+def bring_up_to_date(settings: Settings, size_limit: int) -> None:
+    """Asks the trainer that collects, or does its work if there is none."""
+    storage, request = Storage(settings.redis), secrets.token_hex(8)
+    lease, deadline = collector_lease(storage), time.monotonic() + 60 * settings.refit.timeout_minutes
+    with storage.client() as client:
+        client.sadd(storage.key(_REQUESTS), request)
+        while client.sismember(storage.key(_REQUESTS), request):
+            if lease.take():
+                with lease.held(), answering(storage), ExitStack() as stack:
+                    store = ModelStore(settings.redis)
+                    collector = Collector(settings, size_limit, lease.check, TrainerMetrics(), stack)
+                    follow_serving(collector, store, store.serving())
+                    collector.finish()
+            elif time.monotonic() > deadline:
+                raise CradError("the trainer did not catch up with feedback within refit.timeout_minutes; see its log")
+            else:
+                time.sleep(0.2)
