@@ -8,7 +8,6 @@ Needs Linux, Java and Maven.
 """
 
 import argparse
-import os
 import statistics
 import subprocess
 import sys
@@ -26,7 +25,7 @@ from pydantic import SecretStr
 from crad_models import Model, dump_model, load_model
 from scripts.kafka_broker import apache_kafka
 from scripts.outsider import Outsider
-from scripts.processes import children
+from scripts.processes import cpu_seconds
 from worker.demo.process import server_variables, worker_process
 from worker.demo.servers import child, embedded_redis
 from worker.demo.traffic import simulated
@@ -75,12 +74,6 @@ def load(outsider: Outsider, topic: str, table: Table, count: int, model: Model)
     outsider.create(topic, _PARTITIONS)
     outsider.send(topic, ((message.key, message.value) for message in as_events(table, EventSettings(), topic)))
     return Backlog(topic, count, set(score_table(model.detector, table).filter("alert")["event_id"]))
-
-
-def cpu_seconds(pid: int) -> float:
-    """With that of the processes that it started, such as the trainer."""
-    user, system = Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split()[11:13]
-    return (int(user) + int(system)) / os.sysconf("SC_CLK_TCK") + sum(map(cpu_seconds, children(pid)))
 
 
 def measure(outsider: Outsider, start: AbstractContextManager[Process], backlog: Backlog, group: str) -> float:

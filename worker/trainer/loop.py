@@ -90,6 +90,8 @@ class Trainer:
             first_start = self._settings.refit.cold_start and not reader.committed()
             if first_start:
                 log.info("with no model, one will be fitted once %s has %d events", topic, FEWEST_EVENTS)
+            elif self._settings.refit.cold_start:
+                log.warning("there is no model, and none will be fitted unasked, since this is no first start")
             self._complaints.problem = "no model is published"
             while not self._store.serving():
                 pulse()

@@ -1,0 +1,102 @@
+import json
+from datetime import UTC, datetime, timedelta
+from functools import reduce
+from itertools import permutations
+from types import SimpleNamespace
+
+import pytest
+
+from crad_models import Schema
+from tests.scored import NOW, verdict
+from worker.feedback.reading import read_feedback
+from worker.feedback.store import LabelStore
+from worker.feedback.verdict import weigh, write_verdict
+from worker.storage.connection import Storage
+
+CARD = "4111111111111111"
+DAY = timedelta(days=1)
+
+
+def read(*messages):
+    values = (each if isinstance(each, bytes | None) else json.dumps(each).encode() for each in messages)
+    records = [
+        SimpleNamespace(
+            topic="feedback", partition=0, offset=offset, timestamp=1_700_000_000_000, key=None, value=value
+        )
+        for offset, value in enumerate(values)
+    ]
+    return read_feedback(records, Schema(numbers=("amount",), categories=("shop",)), NOW)
+
+
+def settle(verdicts):
+    return reduce(lambda known, heard: weigh(known, heard) or known, verdicts, None)
+
+
+def test_a_chargeback_outranks_analysts_and_else_the_later_word_wins_in_any_order():
+    analysts = [verdict(label="fraud", labelled_at=NOW - DAY), verdict(label="legit"), verdict(label="legit")]
+    chargeback = verdict(label="fraud", source="chargeback", labelled_at=NOW - 90 * DAY)
+    assert {settle(order).label for order in permutations(analysts)} == {"legit"}
+    assert {settle(order).source for order in permutations([*analysts, chargeback])} == {"chargeback"}
+
+
+def test_a_repeat_changes_nothing_and_a_correction_keeps_the_scored_values():
+    known = verdict(stage="joined", values={"amount": float("nan")}, alerted=True, changed_at=NOW - DAY)
+    assert weigh(known, verdict()) is None
+    corrected = weigh(known, verdict(label="legit", values={"amount": 2.0}))
+    assert (corrected.label, corrected.stage, corrected.changed_at) == ("legit", "joined", NOW)
+    assert (corrected.values is known.values, corrected.alerted) == (True, True)
+
+
+def test_an_enclosed_event_rescues_a_verdict_that_matched_nothing():
+    rescued = weigh(verdict(stage="unmatched"), verdict(label="legit", labelled_at=NOW - DAY, values={"amount": 2.0}))
+    assert (rescued.label, rescued.stage, rescued.values) == ("fraud", "joined", {"amount": 2.0})
+
+
+@pytest.mark.parametrize(
+    "time", ["2023-11-14T22:13:20Z", "2023-11-14 23:13:20+01:00", "2023-11-14T22:13:20", 1.7e9, 17 * 10**11, None]
+)
+def test_times_are_read_in_their_usual_forms_and_default_to_the_records(time):
+    (heard,), refusals = read({"event_id": 10**25, "label": "legit", "labelled_at": time, "extra": 1}, None)
+    assert (heard.event_id, heard.labelled_at) == (str(10**25), datetime(2023, 11, 14, 22, 13, 20, tzinfo=UTC))
+    assert refusals == []
+
+
+@pytest.mark.parametrize(
+    ("message", "words"),
+    [
+        (b"\xff", "malformed"),
+        (b"[]", "Expected `object`"),
+        (b'{"event": ' + b"[" * 100_000, "cannot be read"),
+        ({"label": "fraud"}, "event_id"),
+        ({"event_id": "", "label": "fraud"}, "event_id"),
+        ({"event_id": "a", "label": CARD}, "label"),
+        ({"event_id": "a", "label": "fraud", "source": "hunch"}, "source"),
+        ({"event_id": "a", "label": "fraud", "labelled_at": "Tuesday"}, "labelled_at"),
+        ({"event_id": "a", "label": "fraud", "labelled_at": 1e30}, "labelled_at"),
+        ({"event_id": "a", "label": "fraud", "event": {"amount": "twelve"}}, "`amount`"),
+    ],
+    ids=lambda each: str(each)[:20],
+)
+def test_a_bad_message_is_refused_with_its_reason_and_holds_up_no_other(message, words):
+    (heard,), (refusal,) = read(message, {"event_id": "b", "label": "fraud", "event": {"amount": 3}})
+    assert (heard.event_id, heard.values, refusal.source.offset) == ("b", {"amount": 3, "shop": ""}, 0)
+    assert words in refusal.reason
+    assert CARD not in refusal.reason
+
+
+def test_no_card_number_is_stored_from_a_verdict():
+    event = {"amount": int(CARD), "shop": f"card {CARD}", "pan": CARD}
+    (heard,), _ = read({"event_id": "a", "label": "fraud", "analyst": CARD, "event": event})
+    assert CARD.encode() not in write_verdict(heard)
+    assert heard.values["amount"] != int(CARD)
+
+
+def test_each_set_keeps_its_freshest(embedded):
+    store = LabelStore(Storage(embedded.settings.redis))
+    old = {
+        f"fraud-{age}": verdict(f"fraud-{age}", labelled_at=NOW - age * DAY, stage="joined") for age in (3, 1, 90, 2)
+    }
+    store.apply(old | {"legit": verdict("legit", "legit", labelled_at=NOW - 99 * DAY, stage="joined")}, {}, {0: 5})
+    store.trim(2)
+    assert (store.ids("fraud"), store.ids("legit")) == (["fraud-2", "fraud-1"], ["legit"])
+    assert store.get(list(old), {0: 5}).keys() == {"fraud-1", "fraud-2"}

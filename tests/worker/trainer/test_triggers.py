@@ -1,0 +1,48 @@
+from datetime import timedelta
+
+import polars as pl
+import pytest
+
+from tests.scored import NOW, scored_rows
+from worker.registry.catalogue import Catalogue, Entry, Refit
+from worker.settings import RefitSettings
+from worker.trainer.drift import Drift
+from worker.trainer.triggers import trigger
+
+HOUR = timedelta(hours=1)
+
+
+@pytest.mark.parametrize(
+    ("model_age", "last_refit", "labels", "drift", "settings", "due"),
+    [
+        (2, None, 199, 0.2, {}, None),
+        (0, None, 200, 0, {}, "new labels"),
+        (9, (0.5, "schedule"), 999, 9, {}, None),
+        (2, None, 0, 0.3, {}, "drift"),
+        (0.5, None, 0, 0.3, {}, None),
+        (9, (2, "drift"), 0, 0.3, {}, None),
+        (25, None, 0, 0, {}, "schedule"),
+        (99, (23, "new labels"), 0, 0, {}, None),
+        (99, None, 999, 9, {"every_hours": 0, "after_labels": 0, "on_drift": 0}, None),
+    ],
+)
+def test_what_starts_a_refit(model_age, last_refit, labels, drift, settings, due):
+    refits = [Refit(NOW - last_refit[0] * HOUR, last_refit[1], "kept", "", "a")] if last_refit else []
+    catalogue = Catalogue(models=[Entry("a", "file", NOW - model_age * HOUR)], served=["a"], refits=refits)
+    assert trigger(RefitSettings(**settings), catalogue, labels, drift, NOW) == due
+
+
+def test_drift_names_the_fields_that_moved_and_fades(model, payments):
+    drift, steady = Drift(model.detector.description), scored_rows(model.detector, payments)
+    drift.observe(steady[:999], NOW)
+    assert drift.indices() is None
+    drift.observe(steady, NOW)
+    assert drift.largest() < 0.05
+
+    moved = payments.with_columns(pl.col("amount") * 5, country=pl.lit("ABROAD"), hour=None)
+    drift.observe(scored_rows(model.detector, moved), NOW + 48 * HOUR)
+    fields, score = drift.indices()
+    assert {name for name, index in fields.items() if index > 0.25} == {"amount", "country", "hour"}
+    assert score > 0.25
+    drift.observe(steady, NOW + 200 * HOUR)
+    assert drift.largest() < 0.05
