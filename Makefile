@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 READY := .venv/.installed
-PACKAGES := --constraint constraints.txt --editable '.[demo,dev]'
+PACKAGES := --constraint constraints.txt --editable '.[avro,protobuf,demo,dev]'
 
 # Without cached bytecode, every process that the tests start would compile torch again.
 unexport PYTHONDONTWRITEBYTECODE

@@ -25,19 +25,28 @@ redis:
   url: redis://localhost:6379/0
   prefix: crad # Give each deployment that shares a Redis its own.
 
+# For Avro and Protobuf events. It needs the extra crad[avro] or crad[protobuf].
+schema_registry:
+  url: null # Such as https://registry:8081. Comma-separated if there are several.
+  options: {} # For confluent-kafka's SchemaRegistryClient, such as basic.auth.user.info or ssl.ca.location.
+
 # A micro-batch closes when it is this large, or this long after its first event arrived.
 batch:
   max_events: 4096
   max_wait_ms: 10
 
-# How `crad fit`, `replay` and `demo --data` read a file. Columns that are not listed are guessed.
-# The model keeps the outcome, so `crad run` and `crad score` do not read this section.
+# What a model reads. `crad init FILE` writes this section. The model keeps the outcome, so a change takes effect at
+# the next `crad fit`. A nested field is named by its path, such as card.country.
 events:
   id_field: event_id
   label_field: label
+  time_field: null # With one, hour(FIELD) may be listed as a number and weekday(FIELD) as a category.
+  time_zone: UTC # Of the hour and the weekday, and of times that name no offset. Such as Europe/Paris.
+  date_order: null # day_first or month_first, for a file whose dates, such as 01/02/2026, do not show which.
   numbers: []
   categories: []
   ignore: []
+  guess: true # Whether `crad fit` guesses at the columns that are not named here, or leaves them out.
 
 alerts:
   rate: 0.005 # The share of traffic that may raise an alert. `crad fit` freezes it in the model.

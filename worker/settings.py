@@ -1,9 +1,20 @@
 """Settings: defaults, overridden by a YAML file, overridden by CRAD_* variables."""
 
+import re
 from pathlib import Path
 from typing import Annotated, Literal, Self
+from zoneinfo import ZoneInfo
 
-from pydantic import BaseModel, ConfigDict, Field, SecretStr, ValidationError, field_validator, model_validator
+from pydantic import (
+    AfterValidator,
+    BaseModel,
+    ConfigDict,
+    Field,
+    SecretStr,
+    ValidationError,
+    field_validator,
+    model_validator,
+)
 from pydantic_settings import BaseSettings, PydanticBaseSettingsSource, SettingsConfigDict, SettingsError
 from ruamel.yaml import YAML
 from ruamel.yaml.error import MarkedYAMLError, YAMLError
@@ -13,9 +24,22 @@ from worker.errors import CradError
 DEFAULT_FILE = Path("crad.yaml")
 
 TOPIC_PATTERN = r"^[A-Za-z0-9._-]{1,249}$"
+DEEPEST_PATH = 8
+
+
+def is_field_name(name: str) -> bool:
+    return bool(re.fullmatch(r'[^"\\\x00-\x1f]+', name)) and name.count(".") < DEEPEST_PATH
+
+
+def _check_field_name(name: str) -> str:
+    if not is_field_name(name):
+        raise ValueError(f"a field's name has no quote, backslash or line break, and at most {DEEPEST_PATH} parts")
+    return name
+
 
 TopicName = Annotated[str, Field(pattern=TOPIC_PATTERN, max_length=240)]
-FieldName = Annotated[str, Field(pattern=r'^[^"\\\x00-\x1f]+$')]
+FieldName = Annotated[str, AfterValidator(_check_field_name)]
+DateOrder = Literal["day_first", "month_first"]
 Days = Annotated[float, Field(gt=0, le=36_500)]
 
 
@@ -101,9 +125,33 @@ class BatchSettings(Section):
 class EventSettings(Section):
     id_field: FieldName = "event_id"
     label_field: FieldName = "label"
+    time_field: FieldName | None = None
+    time_zone: str = "UTC"
+    date_order: DateOrder | None = None
     numbers: tuple[FieldName, ...] = ()
     categories: tuple[FieldName, ...] = ()
     ignore: tuple[str, ...] = ()
+    guess: bool = True
+
+    @field_validator("time_zone")
+    @classmethod
+    def _check_zone(cls, zone: str) -> str:
+        try:
+            return zone if zone == "UTC" else ZoneInfo(zone).key
+        except (KeyError, ValueError, OSError):
+            raise ValueError("no such time zone; name one such as Europe/Paris") from None
+
+
+class SchemaRegistrySettings(Section):
+    url: SecretStr | None = None
+    options: dict[str, SecretStr] = {}
+
+    @field_validator("url")
+    @classmethod
+    def _check_url(cls, url: SecretStr | None) -> SecretStr | None:
+        if url and not all(re.match(r"\s*https?://[^/\s]", each) for each in url.get_secret_value().split(",")):
+            raise ValueError("it must look like https://registry:8081")
+        return url
 
 
 class AlertSettings(Section):
@@ -146,6 +194,7 @@ class Settings(BaseSettings):
     topics: TopicSettings = TopicSettings()
     retention: RetentionSettings = RetentionSettings()
     redis: RedisSettings = RedisSettings()
+    schema_registry: SchemaRegistrySettings = SchemaRegistrySettings()
     batch: BatchSettings = BatchSettings()
     events: EventSettings = EventSettings()
     alerts: AlertSettings = AlertSettings()
@@ -168,9 +217,9 @@ class Settings(BaseSettings):
         return env_settings, init_settings
 
 
-def load_settings(path: Path | None = None) -> Settings:
+def load_settings(path: Path | None = None, read_default: bool = True) -> Settings:
     """With no path, `crad.yaml` is read if there is one."""
-    path = path or (DEFAULT_FILE if DEFAULT_FILE.exists() else None)
+    path = path or (DEFAULT_FILE if read_default and DEFAULT_FILE.exists() else None)
     given = _read(path) if path else {}
     place = f"{path} or a CRAD_* variable" if path else "a CRAD_* variable"
     try:

@@ -8,6 +8,7 @@ from worker.evaluation.notes import notes
 from worker.evaluation.report import render_report
 from worker.evaluation.scored import score_labelled
 from worker.evaluation.text import area, counted, percent, shown
+from worker.files.key_columns import find_label
 from worker.files.models import read_model
 from worker.files.reader import read_table
 from worker.files.writer import check_output, replacing
@@ -22,7 +23,9 @@ def evaluate(config: Path | None, model_file: Path, file: Path, report: Path | N
             raise CradError(f"cannot write {shown(report)}: the report is a web page, so its name must end in .html")
     model = read_model(model_file, model_file.read_bytes(), settings.device)
     description = model.detector.description
-    scored = score_labelled(model.detector, read_table(file), settings.events.label_field, skip_unlabelled)
+    table = read_table(file, settings.events.date_order)
+    label_field = find_label(table, settings.events) or settings.events.label_field
+    scored = score_labelled(model.detector, table, label_field, skip_unlabelled)
     figures = measure(scored, description.calibration.budget.rate)
     cautions = notes(scored, figures, description.training)
 

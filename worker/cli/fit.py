@@ -1,7 +1,7 @@
 from pathlib import Path
 
 from crad_models import Detector, dump_model, load_model
-from worker.cli.output import console, progress_bar
+from worker.cli.output import console, progress_bar, show_inferred
 from worker.errors import CradError
 from worker.files.fitting import TrainingData
 from worker.files.reader import read_table
@@ -22,7 +22,8 @@ def fit(config: Path | None, file: Path, out: Path | None, seed: int, publish: b
     elif store:
         store.serving()  # With no file to fall back on, find out now if Redis is away.
 
-    data = dump_model(fit_aloud(TrainingData.read(read_table(file), settings), settings, seed))
+    table = read_table(file, settings.events.date_order)
+    data = dump_model(fit_aloud(TrainingData.read(table, settings), settings, seed))
     version = load_model(data, "cpu").version
     if out:
         with replacing(out) as written:
@@ -34,18 +35,10 @@ def fit(config: Path | None, file: Path, out: Path | None, seed: int, publish: b
 
 
 def fit_aloud(data: TrainingData, settings: Settings, seed: int) -> Detector:
-    schema = data.inferred.schema
     console.print(f"Fitting on {len(data.labels):,} events from {data.table.path}.")
-    for title, names in (("Numbers", schema.numbers), ("Categories", schema.categories)):
-        if names:
-            console.print(f"  {title} ({len(names)}): {', '.join(names[:12])}{', ...' * (len(names) > 12)}")
-    for name, role in data.inferred.left_out.items():
-        console.print(f"  Left out: `{name}` {role.value}.")
+    show_inferred(data.inferred)
     if empty := len(data.table) - len(data.labels):
         console.print(f"  Left out: {empty:,} rows that have none of these fields.")
-    if not schema.id_field:
-        console.print(f"  There is no `{settings.events.id_field}` column, so alerts will name events by their place.")
-        console.print("  If another column is the id, name it in events.id_field.")
 
     with progress_bar("Training") as progress:
         detector = data.fit(settings, seed, progress)
@@ -56,7 +49,8 @@ def fit_aloud(data: TrainingData, settings: Settings, seed: int) -> Detector:
         f"{record.unlabelled:,} unlabelled. CR-GAN set aside {record.cleaned:,} unlabelled rows as the most like fraud."
     )
     if not record.fraud:
-        console.print(f"  With no fraud in a `{settings.events.label_field}` column, the model only finds what is odd.")
+        label_field = data.inferred.label_field or settings.events.label_field
+        console.print(f"  With no fraud in a `{label_field}` column, the model only finds what is odd.")
     calibration = detector.description.calibration
     console.print(
         f"  The alert budget is {100 * settings.alerts.rate:g}% of traffic; "

@@ -2,9 +2,13 @@
 
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from typing import TYPE_CHECKING
 
 from rich.console import Console
 from rich.progress import Progress
+
+if TYPE_CHECKING:
+    from worker.files.inference import Inferred
 
 console = Console(markup=False, highlight=False, emoji=False, soft_wrap=True)
 
@@ -15,3 +19,18 @@ def progress_bar(title: str) -> Iterator[Callable[[float], None]]:
     with Progress(console=console, transient=True, disable=not console.is_terminal) as progress:
         task = progress.add_task(title, total=1)
         yield lambda done: progress.update(task, completed=done)
+
+
+def show_inferred(inferred: "Inferred") -> None:
+    schema = inferred.schema
+    for title, name in (("Id", schema.id_field), ("Time", schema.time_field), ("Label", inferred.label_field)):
+        if name:
+            console.print(f"  {title}: {name}")
+    for title, names in (("Numbers", schema.numbers), ("Categories", schema.categories)):
+        if names:
+            console.print(f"  {title} ({len(names)}): {', '.join(names[:12])}{', ...' * (len(names) > 12)}")
+    for name, role in inferred.left_out.items():
+        console.print(f"  Left out: `{name}` {role.value}.")
+    if not schema.id_field:
+        console.print("  No column looks like the id, so alerts will name events by their place in the topic.")
+        console.print("  If there is one, name it in events.id_field.")

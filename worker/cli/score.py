@@ -1,27 +1,30 @@
 from pathlib import Path
 
-from worker.cli.output import console
+from worker.cli.output import console, progress_bar
 from worker.files.models import read_model
-from worker.files.reader import read_table
+from worker.files.reader import read_pieces
 from worker.files.scoring import score_table
-from worker.files.writer import check_output, replacing, table_writer
+from worker.files.writer import check_output, table_writer
 from worker.settings import load_settings
 
 
 def score(config: Path | None, model: Path, file: Path, out: Path) -> None:
     settings = load_settings(config)
-    write = table_writer(out)
     check_output(out, model, file)
-    detector = read_model(model, model.read_bytes(), settings.device).detector
-    table = read_table(file)
-    scores = score_table(detector, table)
-    with replacing(out) as written:
-        write(scores, written)
+    rows = alerts = unscored = 0
+    first_unscored = ""
+    with table_writer(out) as write, progress_bar("Scoring") as progress:
+        detector = read_model(model, model.read_bytes(), settings.device).detector
+        for table in read_pieces(file, settings.events.date_order, progress):
+            scores = score_table(detector, table, first_row=rows + 1)
+            write(scores)
+            blank = scores["score"].is_null().arg_true()
+            if len(blank) and not unscored:
+                first_unscored = f"{table.unit} {table.places[blank[0]]}"
+            rows, alerts, unscored = rows + len(scores), alerts + int(scores["alert"].sum()), unscored + len(blank)
 
-    unscored = scores["score"].is_null().arg_true()
-    console.print(f"Scored {len(scores) - len(unscored):,} events, with {scores['alert'].sum():,} alerts, to {out}.")
+    console.print(f"Scored {rows - unscored:,} events, with {alerts:,} alerts, to {out}.")
     if detector.schema.id_field and not table.find(detector.schema.id_field):
         console.print(f"There is no `{detector.schema.id_field}` column, so rows are numbered from 1.")
-    if len(unscored):
-        first = f"{table.unit} {table.places[unscored[0]]}"
-        console.print(f"{len(unscored):,} rows, from {first}, have none of the model's fields, and so no score.")
+    if unscored:
+        console.print(f"{unscored:,} rows, from {first_unscored}, have none of the model's fields, and so no score.")

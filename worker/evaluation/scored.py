@@ -11,7 +11,7 @@ from crad_models.features import Labels
 from worker.errors import CradError
 from worker.evaluation.text import shown
 from worker.files.cells import read_features, read_labels
-from worker.files.inference import Role, guess_role
+from worker.files.roles import Role, guess_role
 from worker.files.table import Table
 
 Mask = NDArray[np.bool_]

@@ -3,50 +3,60 @@
 import hashlib
 from collections.abc import Iterator
 from datetime import datetime
-from typing import Any, Literal
+from typing import Annotated, Any, Literal
 
 import msgspec
 import numpy as np
 
 from crad_models import AlertKind, Model, Reason, Scores
 from worker.events.cards import mask_bytes, mask_value
-from worker.events.decoding import UNREADABLE_JSON, Events, struct_type
-from worker.events.records import Message
+from worker.events.decoding import UNREADABLE_JSON, Events
+from worker.events.paths import Tree, field_tree, struct_type
+from worker.events.records import SHORTENED_KEY_BYTES, Message
 from worker.settings import AlertSettings
 
 SCHEMA_VERSION = 1
-SHORTENED_KEY_BYTES = 1024
+
+
+def _about(description: str, **limits: Any) -> msgspec.Meta:
+    return msgspec.Meta(description=description, **limits)
 
 
 class AlertSource(msgspec.Struct):
+    """Where the event is."""
+
     topic: str
     partition: int
     offset: int
 
 
 class AlertReason(msgspec.Struct):
+    """A field that raised the score."""
+
     field: str
-    value: Any
-    usual: Any
-    usual_range: tuple[Any, Any] | None
-    weight: float
-    text: str
+    value: Annotated[Any, _about("As the model read it; null if it was missing.")]
+    usual: Annotated[Any, _about("The median, or the commonest category.")]
+    usual_range: Annotated[tuple[Any, Any] | None, _about("The 5th and 95th percentiles; null for a category.")]
+    weight: Annotated[float, _about("The field's share of all that raised the score.", ge=0, le=1)]
+    text: Annotated[str, _about("The same in words.")]
 
 
 class Alert(msgspec.Struct):
+    """An event that is worth an analyst's time."""
+
     schema_version: int
-    alert_id: str
-    event_id: str
-    kind: Literal["target", "novel"]
-    score: float
-    novelty: float
-    risk: float
-    reasons: list[AlertReason]
+    alert_id: Annotated[str, _about("Follows from event_id alone. Use it to drop repeats.", pattern="^[0-9a-f]{32}$")]
+    event_id: Annotated[str, _about("The event's id, or topic:partition:offset if it has none.")]
+    kind: Annotated[Literal["target", "novel"], _about("Like known fraud, or unlike normal traffic.")]
+    score: Annotated[float, _about("How much it is like fraud. It compares only within one model.")]
+    novelty: Annotated[float, _about("How unlike normal traffic it is. It compares only within one model.")]
+    risk: Annotated[float, _about("The score's percentile in the traffic of the model's calibration.", ge=0, le=1)]
+    reasons: Annotated[list[AlertReason], _about("The largest first.")]
     model_version: str
     source: AlertSource
-    scored_at: datetime
-    event: dict[str, Any]
-    shortened: bool = False
+    scored_at: Annotated[datetime, msgspec.Meta(tz=True)]
+    event: Annotated[dict[str, Any], _about("The fields that the model or alerts.include names, card numbers masked.")]
+    shortened: Annotated[bool, _about("Whether event was left empty, as too large or unreadable.")] = False
 
 
 def alert_id(event_id: bytes) -> str:
@@ -61,8 +71,9 @@ class AlertWriter:
         self._size_limit = size_limit
         schema = model.detector.schema
         self._id_field = schema.id_field
-        self._names = list(dict.fromkeys(filter(None, (schema.id_field, *schema.fields, *settings.include))))
-        self._decode = msgspec.json.Decoder(struct_type(dict.fromkeys(self._names, Any), msgspec.UNSET)).decode
+        names = list(filter(None, (schema.id_field, *schema.inputs, *settings.include)))
+        self._tree = field_tree(names)
+        self._decode = msgspec.json.Decoder(struct_type(self._tree, dict.fromkeys(names, Any), msgspec.UNSET)).decode
 
     def messages(self, events: Events, scores: Scores, now: datetime) -> Iterator[Message]:
         rows = np.flatnonzero(scores.kind)
@@ -92,14 +103,18 @@ class AlertWriter:
     def _named_fields(self, record: bytes) -> dict[str, object] | None:
         """The fields as they were sent. None if an included field, which scoring skipped, is unreadable."""
         try:
-            values = msgspec.structs.astuple(self._decode(record))
-            return {
-                name: value if name == self._id_field else mask_value(value)
-                for name, value in zip(self._names, values, strict=True)
-                if value is not msgspec.UNSET
-            }
+            return self._masked(self._decode(record), self._tree)
         except UNREADABLE_JSON:
             return None
+
+    def _masked(self, event: msgspec.Struct, tree: Tree) -> dict[str, object]:
+        fields: dict[str, object] = {}
+        for (key, held), value in zip(tree.items(), msgspec.structs.astuple(event), strict=True):
+            if isinstance(held, dict) and isinstance(value, msgspec.Struct):
+                fields[key] = self._masked(value, held)
+            elif value is not msgspec.UNSET:
+                fields[key] = value if held == self._id_field else mask_value(value)
+        return fields
 
     def _within_limit(self, alert: Alert, key: bytes | None) -> Message:
         message = Message(self._topic, key, msgspec.json.encode(alert))

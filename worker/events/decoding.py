@@ -1,7 +1,8 @@
 """Turns a micro-batch of JSON records into events, and says why it refuses the others."""
 
 import secrets
-from dataclasses import dataclass
+from contextlib import suppress
+from dataclasses import dataclass, replace
 from typing import Any
 
 import msgspec
@@ -10,15 +11,18 @@ from numpy.typing import NDArray
 
 from crad_models.features import Features, Schema, Texts
 from worker.events import packed
-from worker.events.records import OFFSET, PARTITION, VALUE_SIZE, VALUE_START, Fault, Records, Refusal
+from worker.events.limits import over_limits
+from worker.events.paths import field_tree, struct_type
+from worker.events.records import OFFSET, PARTITION, VALUE_SIZE, VALUE_START, WIRE_MAGIC, Fault, Records, Refusal
+from worker.events.times import TIME_RULE, Times, from_epoch, from_texts, with_calendar
 from worker.events.values import (
-    BOOLEANS,
     CATEGORY_READ,
     ID_RULE,
     LARGEST_NUMBER,
     LONGEST_ID,
-    NO_NUMBER,
+    NOT_A_NUMBER,
     NUMBER_RULE,
+    spelled_numbers,
     tidy_categories,
 )
 
@@ -29,17 +33,18 @@ Faults = dict[int, tuple[Fault, str]]
 
 @dataclass(frozen=True)
 class Events:
-    """Row by row, the records that could be read, their ids and their features."""
+    """Row by row, the records that could be read, their ids, their features and their own times."""
 
     records: Records
     ids: Texts
     features: Features
+    times: Times
 
     def __len__(self) -> int:
         return len(self.ids)
 
     def __getitem__(self, rows: slice | NDArray[Any]) -> "Events":
-        return Events(self.records[rows], self.ids[rows], self.features[rows])
+        return Events(self.records[rows], self.ids[rows], self.features[rows], self.times[rows])
 
 
 @dataclass(frozen=True)
@@ -52,50 +57,50 @@ class Decoded:
     missing: dict[str, int]
 
 
-def struct_type(fields: dict[str, Any], default: object) -> type[msgspec.Struct]:
-    """A struct with these optional fields, whose names need not be Python's."""
-    names = {f"f{index}": name for index, name in enumerate(fields)}
-    members = [(member, fields[name], default) for member, name in names.items()]
-    return msgspec.defstruct("Event", members, rename=names, gc=False)
-
-
 class EventDecoder:
     def __init__(self, schema: Schema) -> None:
         self._schema = schema
-        fields: dict[str, Any] = dict.fromkeys(schema.numbers, float | bool | None)
-        fields |= dict.fromkeys(schema.categories, str | int | bool | None)
-        self._widths = [CATEGORY_READ] * len(schema.categories)
+        types: dict[str, Any] = dict.fromkeys(schema.numbers, float | bool | None)
+        types |= dict.fromkeys(schema.categories, str | int | bool | None)
+        numbers, widths = list(schema.numbers), dict.fromkeys(schema.categories, CATEGORY_READ)
         if schema.id_field:
-            fields[schema.id_field] = str | int | None
-            self._widths.append(LONGEST_ID + 1)
-        self._event = struct_type(fields, None)
-        self._decode_one = msgspec.json.Decoder(self._event, strict=False).decode
-        loose = struct_type(fields | dict.fromkeys(schema.numbers, float | bool | str | None), None)
-        self._decode_loosely = msgspec.json.Decoder(loose, strict=False).decode
+            types[schema.id_field], widths[schema.id_field] = str | int | None, LONGEST_ID + 1
+        if schema.time_field:
+            types[schema.time_field] = float | str | None
+            numbers.append(schema.time_field)
+        tree = field_tree(filter(None, (*schema.inputs, schema.id_field)))
+        self._layout = packed.Layout(tree, numbers, widths)
+
+        # msgspec reads `"12.50"` as a number, and quickest; `"07"` or `""` it can only hand on as text.
+        usual = struct_type(tree, types, None)
+        self._event = struct_type(tree, types | dict.fromkeys(schema.numbers, float | bool | str | None), None)
+        self._decode_usual = msgspec.json.Decoder(usual | int, strict=False).decode_lines
         self._decode_all = msgspec.json.Decoder(self._event | int, strict=False).decode_lines
+        self._decode_one = msgspec.json.Decoder(self._event, strict=False).decode
 
     def decode(self, records: Records) -> Decoded:
-        live = records[records.table[:, VALUE_SIZE] >= 0]
-        faults: Faults = {}
-        try:
-            numbers, texts = self._columns(self._together(live))
-        except (*UNREADABLE_JSON, OverflowError, packed.NotEventsError):
-            numbers, texts = self._one_by_one(live, faults)
+        has_value = records.table[:, VALUE_SIZE] >= 0
+        live = records if has_value.all() else records[has_value]
+        tombstones = len(records) - len(live)
+        outsize = over_limits(live)
+        refusals = [live.refusal(row, Fault.TOO_LARGE, reason) for row, reason in outsize.items()]
+        if outsize:
+            live = live[np.delete(np.arange(len(live)), list(outsize))]
 
-        schema = self._schema
-        ids = texts.pop() if schema.id_field else np.zeros(len(live), "S1")
-        events = Events(live, ids, Features(numbers, tuple(map(tidy_categories, texts))))
+        faults: Faults = {}
+        events = self._events(live, self._columns(live, faults))
         missing = events.features.missing()
         faults = self._check(events, missing) | faults
-        refusals = [Refusal(live.source(row), live.key(row), live.value(row), *faults[row]) for row in sorted(faults)]
         if faults:
+            refusals += (live.refusal(row, *faults[row]) for row in sorted(faults))
             kept = np.delete(np.arange(len(live)), list(faults))
             events, missing = events[kept], missing[kept]
+        return Decoded(_with_ids(events), refusals, tombstones, self._count(events, missing))
 
-        counts = dict(zip(schema.fields, missing.sum(axis=0).tolist(), strict=True)) if missing.any() else {}
-        if schema.id_field:
-            counts[schema.id_field] = int((events.ids == b"").sum())
-        return Decoded(_with_ids(events), refusals, len(records) - len(live), counts)
+    def _columns(self, records: Records, faults: Faults) -> packed.Columns:
+        with suppress(*UNREADABLE_JSON, packed.NotEventsError):
+            return self._layout.columns(self._together(records))
+        return self._layout.columns(self._one_by_one(records, faults))
 
     def _together(self, records: Records) -> list[object]:
         """One call for the whole micro-batch.
@@ -104,68 +109,70 @@ class EventDecoder:
         unguessable number after each record proves that each gave exactly one value.
         """
         marker = 10**17 + secrets.randbelow(10**17)
-        separator = np.frombuffer(b"\n%d\n" % marker, np.uint8)
-        values: list[object] = self._decode_all(records.joined(separator).data)
+        joined = records.joined(np.frombuffer(b"\n%d\n" % marker, np.uint8)).data
+        try:
+            values: list[object] = self._decode_usual(joined)
+        except msgspec.ValidationError:
+            values = self._decode_all(joined)
         if len(values) != 2 * len(records) or values[1::2].count(marker) != len(records):
             raise packed.NotEventsError
         return values[::2]
 
-    def _one_by_one(self, records: Records, faults: Faults) -> tuple[NDArray[np.float64], list[Texts]]:
+    def _one_by_one(self, records: Records, faults: Faults) -> list[msgspec.Struct]:
         data, events = records.data.data, []
         for row, (start, size) in enumerate(records.table[:, VALUE_START : VALUE_SIZE + 1].tolist()):
             try:
-                events.append(self._one(data[start : start + size]))
+                events.append(self._decode_one(data[start : start + size]))
             except UNREADABLE_JSON as error:
-                faults[row] = _explain(error)
+                faults[row] = _explain(error, records.value(row))
                 events.append(self._event())
-        try:
-            return self._columns(events)
-        except OverflowError:
-            return self._columns([self._with_integers_as_text(event) for event in events])
+        return events
 
-    def _one(self, record: memoryview) -> msgspec.Struct:
-        """msgspec reads `"12.50"` as a number, but not `"07"` or `""`, which files also hold."""
-        try:
-            return self._decode_one(record)
-        except msgspec.ValidationError as error:
-            values = msgspec.structs.astuple(self._decode_loosely(record))
-            count = len(self._schema.numbers)
-            try:
-                return self._event(*map(_as_number, values[:count]), *values[count:])
-            except ValueError:
-                raise error from None
-
-    def _columns(self, events: list[Any]) -> tuple[NDArray[np.float64], list[Texts]]:
-        return packed.columns(events, len(self._schema.numbers), self._widths)
-
-    def _with_integers_as_text(self, event: msgspec.Struct) -> msgspec.Struct:
-        return self._event(*(str(value) if type(value) is int else value for value in msgspec.structs.astuple(event)))
+    def _events(self, records: Records, columns: packed.Columns) -> Events:
+        schema, (numbers, texts, spelled) = self._schema, columns
+        count = len(schema.numbers)
+        times = from_epoch(numbers[:, count]) if schema.time_field else np.full(len(records), np.nan)
+        if spelled:
+            is_time = spelled.columns == count
+            if is_time.any():
+                times[spelled.rows[is_time]] = from_texts(spelled.texts[is_time], schema.time_zone)
+            if not is_time.all():
+                numbers[spelled.rows[~is_time], spelled.columns[~is_time]] = spelled_numbers(spelled.texts[~is_time])
+        ids = texts.pop() if schema.id_field else np.zeros(len(records), "S1")
+        features = Features(numbers[:, :count], tuple(map(tidy_categories, texts)))
+        return Events(records, ids, with_calendar(features, times, schema) if schema.time_field else features, times)
 
     def _check(self, events: Events, missing: NDArray[np.bool_]) -> Faults:
-        schema, faults = self._schema, {}
-        for row in np.flatnonzero(missing.all(axis=1)).tolist():
-            faults[row] = Fault.NO_FEATURES, f"it has none of the model's fields, such as `{schema.fields[0]}`"
-        for cell in np.flatnonzero(np.abs(events.features.numbers) > LARGEST_NUMBER).tolist():
+        schema, numbers, faults = self._schema, events.features.numbers, {}
+        suspects = np.flatnonzero(missing[:, 0])
+        for row in suspects[missing[suspects].all(axis=1)].tolist():
+            faults[row] = Fault.NO_FEATURES, f"it has none of the model's fields, such as `{schema.inputs[0]}`"
+        for cell in np.flatnonzero(np.abs(numbers) > LARGEST_NUMBER).tolist():
             row, field = divmod(cell, len(schema.numbers))
-            faults[row] = Fault.INVALID_FIELD, f"`{schema.numbers[field]}` {NUMBER_RULE}"
+            rule = "must be a number, written like 1234.5" if numbers[row, field] == NOT_A_NUMBER else NUMBER_RULE
+            faults[row] = Fault.INVALID_FIELD, f"`{schema.numbers[field]}` {rule}"
+        for row in np.flatnonzero(np.isinf(events.times)).tolist():
+            faults[row] = Fault.INVALID_FIELD, f"`{schema.time_field}` {TIME_RULE}"
         if events.ids.itemsize > LONGEST_ID:
             for row in np.flatnonzero(np.strings.str_len(events.ids) > LONGEST_ID).tolist():
                 faults[row] = Fault.INVALID_FIELD, f"`{schema.id_field}` {ID_RULE}"
         return faults
 
+    def _count(self, events: Events, missing: NDArray[np.bool_]) -> dict[str, int]:
+        schema, counts = self._schema, {}
+        if missing.any():
+            counts = dict(zip(schema.fields, missing.sum(axis=0).tolist(), strict=True))
+        if schema.id_field:
+            counts[schema.id_field] = int((events.ids == b"").sum())
+        if schema.time_field:
+            counts = {name: count for name, count in counts.items() if name not in schema.derived}
+            counts[schema.time_field] = int(np.isnan(events.times).sum())
+        return counts
 
-def _as_number(value: float | str | None) -> float | None:
-    if not isinstance(value, str):
-        return value
-    word = value.strip().lower()
-    if word in BOOLEANS:
-        return BOOLEANS[word]
-    return None if word in NO_NUMBER and word != "nan" else float(word)
 
-
-def _explain(error: Exception) -> tuple[Fault, str]:
-    if isinstance(error, RecursionError):
-        return Fault.MALFORMED, "its JSON is nested too deeply"
+def _explain(error: Exception, value: bytes) -> tuple[Fault, str]:
+    if value.startswith(WIRE_MAGIC):
+        return Fault.MALFORMED, "it is not JSON; if it is Avro or Protobuf, set schema_registry.url"
     problem, at, field = str(error).partition(" - at `$.")
     if at:
         return Fault.INVALID_FIELD, f"`{field.removesuffix('`')}` cannot be read: {problem}"
@@ -183,4 +190,4 @@ def _with_ids(events: Events) -> Events:
         np.strings.add(f"{events.records.topic}:".encode(), partitions), np.strings.add(b":", offsets)
     )
     ids = np.where(nameless, places, events.ids)
-    return Events(events.records, ids.astype(f"S{np.strings.str_len(ids).max()}"), events.features)
+    return replace(events, ids=ids.astype(f"S{np.strings.str_len(ids).max()}"))

@@ -2,10 +2,11 @@
 
 Reading a value from each of msgspec's structs in Python costs more than parsing the JSON did. So msgspec writes
 them all as MessagePack, and a compiled walk reads that. The bytes are always our own encoder's: a list of maps
-that each hold every field, numbers first.
+that each hold every key of the tree, in order.
 """
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from typing import NamedTuple
 
 import msgspec
 import numpy as np
@@ -13,6 +14,8 @@ from numpy.typing import NDArray
 
 from crad_models.features import Texts
 from worker.compiled import Bytes, Integers, compiled
+from worker.events.paths import Tree
+from worker.events.values import LONGEST_SPELLING
 
 _FIXMAP, _FIXARRAY, _FIXSTR, _NIL, _FALSE, _TRUE, _FLOAT64 = 0x80, 0x90, 0xA0, 0xC0, 0xC2, 0xC3, 0xCB
 _UINT8, _INT8, _STR8, _ARRAY16, _MAP16, _NEGATIVE_FIXINT = 0xCC, 0xD0, 0xD9, 0xDC, 0xDE, 0xE0
@@ -21,6 +24,9 @@ _FALSE_TEXT, _TRUE_TEXT = np.frombuffer(b"false", np.uint8), np.frombuffer(b"tru
 _ZERO, _MINUS = b"0-"
 _ONE_BITS, _NAN_BITS, _INFINITY_BITS = np.array([1, np.nan, np.inf]).view(np.uint64)
 _MAGNITUDE = np.uint64(2**63 - 1)
+# A string in a number's place is noted as a NaN with this head, whose other bits say where the string is.
+_SPELLED, _PLACE = np.uint64(0x7FFC << 48), np.uint64(2**48 - 1)
+_NUMBER, _TEXT, _OBJECT = range(3)
 
 _encode = msgspec.msgpack.Encoder().encode
 
@@ -29,23 +35,71 @@ class NotEventsError(Exception):
     """One of the decoded values is not a JSON object."""
 
 
-def columns(events: Sequence[object], numbers: int, widths: Sequence[int]) -> tuple[NDArray[np.float64], list[Texts]]:
-    """The numbers, with NaN for null and infinity for anything not finite; then each text, cut to its width.
+class Spelled(NamedTuple):
+    """The cells of numbers that held strings."""
 
-    Raises OverflowError for an integer past 64 bits.
-    """
-    data = np.frombuffer(_encode(events), np.uint8)
-    bits = np.empty((len(events), numbers), np.uint64)
-    places = np.empty((len(widths), len(events)), np.int64)
-    longest = np.ones(len(widths), np.int64)
-    if not _walk(data, bits, places, longest):
-        raise NotEventsError
-    texts = []
-    for at, width in zip(places, np.minimum(longest, widths).tolist(), strict=True):
-        cells = np.zeros((len(events), width), np.uint8)
-        _copy_texts(data, at, cells)
-        texts.append(cells.view(f"S{width}")[:, 0])
-    return bits.view(np.float64), texts
+    rows: Integers
+    columns: Integers
+    texts: Texts
+
+
+class Columns(NamedTuple):
+    """`numbers` has NaN for null and infinity for anything not finite."""
+
+    numbers: NDArray[np.float64]
+    texts: list[Texts]
+    spelled: Spelled | None
+
+
+class Layout:
+    """Where the fields of a tree go: to a column of `numbers`, or to a text that is cut to its width."""
+
+    def __init__(self, tree: Tree, numbers: Sequence[str], widths: Mapping[str, int]) -> None:
+        self._numbers, self._widths = len(numbers), list(widths.values())
+        self._targets = {name: (_NUMBER, column) for column, name in enumerate(numbers)}
+        self._targets |= {name: (_TEXT, column) for column, name in enumerate(widths)}
+        self._steps = np.array(list(self._plan(tree)), np.int64)
+
+    def _plan(self, tree: Tree) -> Iterator[tuple[int, int, int]]:
+        """For each key: its size, what it holds, and its column or how many steps lie within it."""
+        for key, held in tree.items():
+            if isinstance(held, str):
+                yield len(_encode(key)), *self._targets[held]
+            else:
+                within = list(self._plan(held))
+                yield len(_encode(key)), _OBJECT, len(within)
+                yield from within
+
+    def columns(self, events: Sequence[object]) -> Columns:
+        try:
+            data = np.frombuffer(_encode(events), np.uint8)
+        except OverflowError:
+            data = np.frombuffer(_encode(list(map(_with_integers_as_text, events))), np.uint8)
+        bits = np.full((len(events), self._numbers), _NAN_BITS)
+        places = np.zeros((len(self._widths), len(events)), np.int64)
+        strings = _walk(data, self._steps, bits, places)
+        if strings < 0:
+            raise NotEventsError
+        texts = [_texts(data, at, width) for at, width in zip(places, self._widths, strict=True)]
+        if not strings:
+            return Columns(bits.view(np.float64), texts, None)
+        cells = np.flatnonzero(bits & ~_PLACE == _SPELLED)
+        spelled = _texts(data, (bits.ravel()[cells] & _PLACE).astype(np.int64), LONGEST_SPELLING + 1)
+        return Columns(bits.view(np.float64), texts, Spelled(cells // self._numbers, cells % self._numbers, spelled))
+
+
+def _with_integers_as_text(value: object) -> object:
+    """MessagePack has no integers past 64 bits."""
+    if isinstance(value, msgspec.Struct):
+        return type(value)(*map(_with_integers_as_text, msgspec.structs.astuple(value)))
+    return str(value) if type(value) is int else value
+
+
+def _texts(data: Bytes, places: Integers, widest: int) -> Texts:
+    width = min(_longest(data, places), widest)
+    cells = np.zeros((len(places), width), np.uint8)
+    _copy_texts(data, places, cells)
+    return cells.view(f"S{width}")[:, 0]
 
 
 @compiled
@@ -58,7 +112,7 @@ def _big_endian(data: Bytes, at: int, size: int) -> np.uint64:
 
 @compiled
 def _span(data: Bytes, at: int) -> tuple[int, int]:
-    """Where the content of the string, integer, boolean or null at `at` starts and ends."""
+    """Where the content of the string, integer or boolean at `at` starts and ends."""
     tag = int(data[at])
     if _FIXSTR <= tag < _NIL:
         return at + 1, at + 1 + tag - _FIXSTR
@@ -76,54 +130,82 @@ def _is_string(tag: int) -> bool:
 
 
 @compiled
-def _walk(data: Bytes, bits: NDArray[np.uint64], places: Integers, longest: Integers) -> bool:
+def _map_head(tag: int) -> int:
+    """Its size, or 0 if this is no map."""
+    return 1 if _FIXMAP <= tag < _FIXARRAY else 3 if tag == _MAP16 else 5 if tag == _MAP16 + 1 else 0
+
+
+@compiled
+def _walk(data: Bytes, steps: Integers, bits: NDArray[np.uint64], places: Integers) -> int:
+    """Says how many strings stood for numbers, or -1 if a value is no event. A null text keeps the place 0."""
     at = 1 if data[0] < _FIXSTR else 3 if data[0] == _ARRAY16 else 5
+    strings = 0
     for row in range(len(bits)):
-        tag = int(data[at])
-        if not (_FIXMAP <= tag < _FIXARRAY or _MAP16 <= tag < _NEGATIVE_FIXINT):
-            return False
-        at += 1 if tag < _FIXARRAY else 3 if tag == _MAP16 else 5
-        for field in range(bits.shape[1]):
-            at += 1 + int(data[at]) - _FIXSTR if data[at] < _NIL else _span(data, at)[1] - at
-            if data[at] == _FLOAT64:
+        head = _map_head(int(data[at]))
+        if not head:
+            return -1
+        at, step = at + head, 0
+        while step < len(steps):
+            at += steps[np.uint64(step), 0]
+            holds, column, tag = steps[np.uint64(step), 1], steps[np.uint64(step), 2], int(data[np.uint64(at)])
+            step += 1
+            if tag == _FLOAT64:
                 value = _big_endian(data, at + 1, 8)
-                bits[row, field] = value if value & _MAGNITUDE < _INFINITY_BITS else _INFINITY_BITS
+                bits[row, np.uint64(column)] = value if value & _MAGNITUDE < _INFINITY_BITS else _INFINITY_BITS
                 at += 9
-            else:
-                bits[row, field] = _NAN_BITS if data[at] == _NIL else _ONE_BITS if data[at] == _TRUE else np.uint64(0)
+            elif tag == _NIL:
                 at += 1
-        for field in range(len(places)):
-            at = _span(data, at)[1]
-            places[field, row] = at
+                if holds == _OBJECT:
+                    step += column
+            elif holds == _OBJECT:
+                at += _map_head(tag)
+            else:
+                if holds == _TEXT:
+                    places[column, row] = at
+                elif _is_string(tag):
+                    bits[row, column], strings = _SPELLED | np.uint64(at), strings + 1
+                else:
+                    bits[row, column] = _ONE_BITS if tag == _TRUE else np.uint64(0)
+                at = _span(data, at)[1]
+    return strings
+
+
+@compiled
+def _longest(data: Bytes, places: Integers) -> int:
+    longest = 1
+    for at in places:
+        if at:
             start, end = _span(data, at)
-            size = end - start if _is_string(int(data[at])) or data[at] == _NIL else _LONGEST_INTEGER
-            longest[field] = max(longest[field], size)
-            at = end
-    return True
+            longest = max(longest, end - start if _is_string(int(data[at])) else _LONGEST_INTEGER)
+    return longest
 
 
 @compiled
 def _copy_texts(data: Bytes, places: Integers, cells: Bytes) -> None:
     for row, at in enumerate(places):
-        tag, cell = int(data[at]), cells[row]
+        if not at:
+            continue
+        tag = int(data[at])
         start, end = _span(data, at)
         if _is_string(tag):
-            _copy(data[start:end], cell)
+            _copy(data, start, end, cells, row)
         elif tag in (_FALSE, _TRUE):
-            _copy(_TRUE_TEXT if tag == _TRUE else _FALSE_TEXT, cell)
-        elif tag != _NIL:
+            word = _TRUE_TEXT if tag == _TRUE else _FALSE_TEXT
+            _copy(word, 0, len(word), cells, row)
+        else:
             size = max(1, end - start)
             value = _big_endian(data, end - size, size)
             negative = tag >= _INT8 and data[end - size] >= 0x80
             if negative:
                 value = (~value & (~np.uint64(0) >> np.uint64(64 - 8 * size))) + np.uint64(1)
-            _write_integer(value, negative, cell)
+            _write_integer(value, negative, cells[row])
 
 
 @compiled
-def _copy(text: Bytes, cell: Bytes) -> None:
-    for index in range(min(len(text), len(cell))):
-        cell[index] = text[index]
+def _copy(data: Bytes, start: int, end: int, cells: Bytes, row: int) -> None:
+    """Making a slice would cost more than copying a short text does."""
+    for index in range(min(end - start, cells.shape[1])):
+        cells[row, index] = data[np.uint64(start + index)]
 
 
 @compiled

@@ -1,5 +1,6 @@
 """Kafka records in bulk, and the messages that crad sends."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from enum import StrEnum
 from typing import Any, NamedTuple
@@ -11,6 +12,8 @@ from worker.compiled import Bytes, Integers, compiled
 
 PARTITION, OFFSET, TIMESTAMP, KEY_START, KEY_SIZE, VALUE_START, VALUE_SIZE = range(7)
 COLUMNS = 7
+SHORTENED_KEY_BYTES = 1024
+WIRE_MAGIC = b"\0"  # Starts a value in the wire format of Confluent's Schema Registry, and never JSON.
 
 
 class Source(NamedTuple):
@@ -30,6 +33,15 @@ class Records:
     data: Bytes
     table: Integers
 
+    @classmethod
+    def of(cls, topic: str, places: Integers, contents: Sequence[tuple[bytes | None, bytes | None]]) -> "Records":
+        """From each record's partition, offset and timestamp, and its key and value."""
+        pieces = [piece for pair in contents for piece in pair]
+        sizes = np.array([-1 if piece is None else len(piece) for piece in pieces], np.int64)
+        starts = np.cumsum(sizes.clip(0)) - sizes.clip(0)
+        table = np.column_stack([places.reshape(-1, 3), np.column_stack([starts, sizes]).reshape(-1, 4)])
+        return cls(topic, np.frombuffer(b"".join(filter(None, pieces)), np.uint8), table)
+
     def __len__(self) -> int:
         return len(self.table)
 
@@ -46,6 +58,9 @@ class Records:
 
     def source(self, row: int) -> Source:
         return Source(self.topic, *self.table[row, PARTITION : OFFSET + 1].tolist())
+
+    def refusal(self, row: int, fault: "Fault", reason: str) -> "Refusal":
+        return Refusal(self.source(row), self.key(row), self.value(row), fault, reason, int(self.table[row, TIMESTAMP]))
 
     def joined(self, separator: Bytes) -> Bytes:
         """Every value, each followed by the separator. No value may be null."""
@@ -72,6 +87,8 @@ class Fault(StrEnum):
     MALFORMED = "malformed"
     INVALID_FIELD = "invalid_field"
     NO_FEATURES = "no_features"
+    TOO_LARGE = "too_large"
+    UNKNOWN_SCHEMA = "unknown_schema"
     UNREADABLE_BATCH = "unreadable_batch"
 
 
@@ -81,6 +98,8 @@ class Refusal(NamedTuple):
     value: bytes
     fault: Fault
     reason: str
+    timestamp: int = -1
+    resent: bool = False
 
 
 class Message(NamedTuple):

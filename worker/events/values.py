@@ -1,6 +1,10 @@
-"""The limits on an event's values, and how categories are tidied. Files and the stream share both."""
+"""The limits on an event's values, how numbers are spelled, and how categories are tidied."""
+
+import math
+from contextlib import suppress
 
 import numpy as np
+from numpy.typing import NDArray
 
 from crad_models.features import Texts
 from worker.compiled import Bytes, compiled
@@ -8,14 +12,48 @@ from worker.events.cards import mask_rows
 
 LARGEST_NUMBER = float(np.finfo(np.float32).max)
 LONGEST_ID = 256
+LONGEST_SPELLING = 80
 LONGEST_CATEGORY = 128
 CATEGORY_READ = LONGEST_CATEGORY + 32  # Enough to recognise a card number that straddles the cut.
 
 NO_NUMBER = ["", "na", "n/a", "#n/a", "nan", "null", "none"]
 BOOLEANS = {"true": 1.0, "false": 0.0}
+NOT_A_NUMBER = -math.inf
 
 NUMBER_RULE = "must be finite and within ±3.4e38"
 ID_RULE = f"must be at most {LONGEST_ID} bytes long"
+
+_IN_NUMBERS = np.isin(np.arange(256), list(b"0123456789+-.eE\0"))
+
+
+def as_cells(texts: Texts) -> Bytes:
+    """One row a text, padded with zeros."""
+    return np.ascontiguousarray(texts).view(np.uint8).reshape(len(texts), texts.itemsize)
+
+
+def spelled_numbers(texts: Texts) -> NDArray[np.float64]:
+    """NaN for a missing value, infinity for one that is not finite, and `NOT_A_NUMBER` for other text."""
+    cells, values = as_cells(texts), np.empty(len(texts))
+    done = np.zeros(len(texts), np.bool_)
+    plain = _IN_NUMBERS[cells].all(axis=1) & (cells[:, 0] != 0) & ~cells[:, LONGEST_SPELLING:].any(axis=1)
+    with suppress(ValueError), np.errstate(over="ignore"):
+        values[plain] = np.nan_to_num(texts[plain].astype(np.float64), neginf=np.inf)
+        done = plain
+    words, which = np.unique(texts[~done], return_inverse=True)
+    values[~done] = np.array([_spelled_number(word) for word in words.tolist()])[which]
+    return values
+
+
+def _spelled_number(text: bytes) -> float:
+    word = text.decode(errors="replace").strip().lower()
+    if word in BOOLEANS:
+        return BOOLEANS[word]
+    if word in NO_NUMBER and word != "nan":
+        return math.nan
+    if len(text) <= LONGEST_SPELLING and word.isascii() and "_" not in word:
+        with suppress(ValueError):
+            return value if math.isfinite(value := float(word)) else math.inf
+    return NOT_A_NUMBER
 
 
 @compiled
@@ -32,7 +70,8 @@ def tidy_categories(texts: Texts) -> Texts:
     """Masks card numbers before any model, log or alert can see them; shortens long values; trims spaces."""
     width = max(1, min(texts.itemsize, CATEGORY_READ))
     copy = texts.astype(f"S{width}")
-    cells = copy.view(np.uint8).reshape(len(copy), width)
+    cells = as_cells(copy)
     mask_rows(cells)
-    _cut(cells)
+    if width > LONGEST_CATEGORY:
+        _cut(cells)
     return np.strings.strip(copy)

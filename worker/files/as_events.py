@@ -1,6 +1,7 @@
 """A file's rows as the JSON events that a payment system would have sent."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
+from typing import Any
 
 import msgspec
 import polars as pl
@@ -9,9 +10,10 @@ from crad_models import Schema
 from worker.errors import CradError
 from worker.events.records import Message
 from worker.events.values import BOOLEANS
-from worker.files.cells import numbers, read_features, texts
-from worker.files.inference import Role, guess_role
+from worker.files.cells import columns_named, numbers, read_ids, read_times, texts
+from worker.files.key_columns import find_id, find_label
 from worker.files.number_text import parse_numbers, words
+from worker.files.roles import Role, guess_role
 from worker.files.table import Table
 from worker.settings import EventSettings
 
@@ -26,38 +28,75 @@ def as_events(
     if key_field and not table.find(key_field):
         raise CradError(f"{table.path} has no column `{key_field}` to key the events by")
     if schema:
-        read_features(table, schema)  # Refuses what `crad score` would.
-    id_field = (schema and schema.id_field) or settings.id_field
-    key = table.find(key_field or id_field)
-    keys = texts(table, table.frame[key]) if key else pl.repeat("", len(table), eager=True)
+        columns_named(table, schema.inputs)
+    id_field = schema.id_field if schema and schema.id_field else find_id(table, settings)
+    key = table.find(key_field or id_field or settings.id_field)
+    keys = texts(table, *columns_named(table, (key,))) if key else pl.repeat("", len(table), eager=True)
 
-    named = schema or settings
-    is_number = dict.fromkeys((id_field, *named.categories), False) | dict.fromkeys(named.numbers, True)
-    names = {table.find(name): name for name in is_number}
-    label = table.find(settings.label_field)
-    columns = [column.alias(names.get(column.name, column.name)) for column in table.frame if column.name != label]
-    frame = pl.DataFrame([_typed(table, column, is_number.get(column.name), schema is not None) for column in columns])
-    rows = zip(keys, frame.iter_rows(named=True), strict=False)
-    return (Message(topic, key.encode() or None, msgspec.json.encode(row)) for key, row in rows)
+    named, label = _named_columns(table, schema or settings, id_field), find_label(table, settings)
+    columns = (column for column in table.frame if column.name != label)
+    frame = pl.DataFrame([named[each.name] if each.name in named else _guessed(table, each) for each in columns])
+    nesting = {name: path for name, path in table.nesting.items() if name in frame}
+    rows = (_nested(row, nesting) if nesting else row for row in frame.iter_rows(named=True))
+    return (
+        Message(topic, key.encode() or None, msgspec.json.encode(row)) for key, row in zip(keys, rows, strict=False)
+    )
 
 
-def _typed(table: Table, column: pl.Series, is_number: bool | None, has_schema: bool) -> pl.Series:
-    """Text that stands for numbers is sent as numbers. Where that is a guess, other cells are sent as text."""
+def _named_columns(table: Table, named: Schema | EventSettings, id_field: str | None) -> dict[str, pl.Series]:
+    """By their names in the file. Whatever `crad score` would refuse is refused here."""
+    columns = {}
+    for name in filter(None, (*named.numbers, *named.categories, named.time_field, id_field)):
+        if not table.find(name):
+            continue
+        (column,) = columns_named(table, (name,))
+        if name == named.time_field:
+            times = pl.Series(read_times(table, name, named.time_zone)).fill_nan(None).cast(pl.Int64)
+            typed = times.cast(pl.Datetime("ms")).dt.to_string("%Y-%m-%dT%H:%M:%S%.fZ")
+        elif name in named.numbers:
+            typed = _plainest(column, numbers(table, column))
+        else:
+            text = read_ids(table, name) if name == id_field else texts(table, column)
+            typed = column if column.dtype.is_integer() or column.dtype == pl.Boolean else text.replace("", None)
+        columns[column.name] = typed.alias(name)
+    return columns
+
+
+def _guessed(table: Table, column: pl.Series) -> pl.Series:
+    """Text that stands for numbers is sent as numbers, unless some of its cells do not."""
     if column.dtype.is_float():
-        if not has_schema:
-            table.refuse(column, column.is_infinite(), "JSON has no infinity")
-        return column.cast(pl.String).cast(pl.Float64) if column.dtype == pl.Float32 else column
-    if column.dtype != pl.String or not (guess_role(column) is Role.NUMBER if is_number is None else is_number):
+        table.refuse(column, column.is_infinite(), "JSON has no infinity")
+        return _plainest(column, column)
+    if column.dtype != pl.String or guess_role(column) is not Role.NUMBER:
         return column
-    if is_number:
-        values = numbers(table, column)
-    else:
-        values, unreadable = parse_numbers(column, table.decimal_comma)
+    values, unreadable = parse_numbers(table, column)
+    if (as_text := unreadable | values.is_infinite()).any():
         misread = unreadable & column.cast(pl.Float64, strict=False).is_not_null()
         table.refuse(column, misread, "this file has decimal commas, so the point may mark thousands; remove it")
-        if (as_text := unreadable | values.is_infinite()).any():
-            return column.zip_with(as_text.fill_null(False), values.cast(pl.String))
-    if (words(column).is_in(list(BOOLEANS)) | values.is_null()).all():
+        return column.zip_with(as_text.fill_null(False), values.cast(pl.String))
+    return _plainest(column, values)
+
+
+def _plainest(column: pl.Series, values: pl.Series) -> pl.Series:
+    """The column's numbers as the JSON type that is nearest to how they were written."""
+    if column.dtype == pl.Float32:
+        return column.cast(pl.String).cast(pl.Float64)
+    if column.dtype != pl.String:
+        return column
+    if values.is_in([0.0, 1.0]).all() and (words(column).is_in(list(BOOLEANS)) | values.is_null()).all():
         return values.cast(pl.Boolean)
-    integers = column.cast(pl.Int64, strict=False)
-    return integers if integers.null_count() == values.null_count() else values
+    return values.cast(pl.Int64) if ((values == values.round()) & (values.abs() < 2**53)).all() else values
+
+
+def _nested(row: dict[str, Any], nesting: Mapping[str, tuple[str, ...]]) -> dict[str, Any]:
+    event = {name: value for name, value in row.items() if name not in nesting}
+    for name, (*parents, key) in nesting.items():
+        within: Any = event
+        for parent in parents:
+            if isinstance(within, dict):
+                if within.get(parent) is None:
+                    within[parent] = {}
+                within = within[parent]
+        if isinstance(within, dict) and within.get(key) is None:
+            within[key] = row[name]
+    return event

@@ -3,8 +3,9 @@
 import numpy as np
 import polars as pl
 
-from crad_models.features import Features, Label, Labels, Schema, Texts
+from crad_models.features import Features, Label, Labels, Schema
 from worker.errors import CradError
+from worker.events.times import Times, with_calendar
 from worker.events.values import (
     CATEGORY_READ,
     ID_RULE,
@@ -14,8 +15,9 @@ from worker.events.values import (
     NUMBER_RULE,
     tidy_categories,
 )
-from worker.files.number_text import parse_numbers, words
+from worker.files.number_text import EXCEL_ROUNDED, as_bytes, parse_numbers, words
 from worker.files.table import Table
+from worker.files.time_text import times
 
 _LABELS = {
     **dict.fromkeys(NO_NUMBER, Label.UNLABELLED),
@@ -34,7 +36,7 @@ def numbers(table: Table, column: pl.Series) -> pl.Series:
     if column.dtype.is_numeric() or column.dtype == pl.Boolean:
         values = column.cast(pl.Float64).fill_nan(None)
     else:
-        values, unreadable = parse_numbers(column.cast(pl.String), table.decimal_comma)
+        values, unreadable = parse_numbers(table, column.cast(pl.String))
         example = "1234,5 (this file has decimal commas)" if table.decimal_comma else "1234.5"
         mend = "if the column is no number, list it under events.categories or events.ignore"
         table.refuse(column, unreadable, f"a number is written like {example}; {mend}")
@@ -51,11 +53,7 @@ def texts(table: Table, column: pl.Series) -> pl.Series:
     return column.cast(pl.String).fill_null("")
 
 
-def _bytes(text: pl.Series) -> Texts:
-    return text.cast(pl.Binary).to_numpy().astype(np.bytes_)
-
-
-def _columns(table: Table, names: tuple[str, ...]) -> list[pl.Series]:
+def columns_named(table: Table, names: tuple[str, ...]) -> list[pl.Series]:
     found = {name: table.find(name) for name in names}
     if absent := [name for name, column in found.items() if column is None]:
         listed = ", ".join(f"`{name}`" for name in absent[:5]) + (" and others" if len(absent) > 5 else "")
@@ -64,32 +62,45 @@ def _columns(table: Table, names: tuple[str, ...]) -> list[pl.Series]:
     for column in columns:
         if not is_flat(column):
             raise CradError(f"{table.path}: `{column.name}` holds lists, objects or bytes, which crad cannot read")
+        for parent in (table.frame[name] for name in table.parents(column.name)):
+            table.refuse(parent, parent.is_not_null(), f"it must be an object, to hold `{column.name}`")
     return columns
 
 
+def read_times(table: Table, name: str, zone: str = "UTC") -> Times:
+    """Epoch milliseconds, with NaN for an empty cell. A time that names no offset is on the clocks of `zone`."""
+    (column,) = columns_named(table, (name,))
+    return times(table, column, zone)
+
+
 def read_features(table: Table, schema: Schema) -> Features:
-    columns = _columns(table, schema.fields)
+    columns = dict(zip(schema.inputs, columns_named(table, schema.inputs), strict=True))
+    columns |= dict.fromkeys(schema.derived, pl.repeat(None, len(table), eager=True))
     matrix = np.empty((len(schema.numbers), len(table)))
-    for row, column in zip(matrix, columns, strict=False):
-        row[:] = numbers(table, column).to_numpy()
-    categories = (texts(table, column).str.head(CATEGORY_READ) for column in columns[len(schema.numbers) :])
-    return Features(matrix.T, tuple(tidy_categories(_bytes(category)) for category in categories))
+    for row, name in zip(matrix, schema.numbers, strict=True):
+        row[:] = numbers(table, columns[name]).to_numpy()
+    categories = (texts(table, columns[name]).str.head(CATEGORY_READ) for name in schema.categories)
+    features = Features(matrix.T, tuple(tidy_categories(as_bytes(category)) for category in categories))
+    if not schema.time_field:
+        return features
+    return with_calendar(features, read_times(table, schema.time_field, schema.time_zone), schema)
 
 
-def read_ids(table: Table, id_field: str | None) -> pl.Series:
-    """The id column, with integers kept as such. Where there is none, rows are numbered from 1."""
+def read_ids(table: Table, id_field: str | None, first_row: int = 1) -> pl.Series:
+    """The id column, with integers kept as such. Where there is none, rows are numbered."""
     if not (id_field and table.find(id_field)):
-        return pl.int_range(1, len(table) + 1, eager=True)
-    (column,) = _columns(table, (id_field,))
+        return pl.int_range(first_row, first_row + len(table), eager=True)
+    (column,) = columns_named(table, (id_field,))
     ids = texts(table, column)
     table.refuse(column, ids.str.len_bytes() > LONGEST_ID, f"an id {ID_RULE}")
+    table.refuse(column, ids.str.contains(EXCEL_ROUNDED), "a spreadsheet has cut its digits; export the ids as text")
     return column if column.dtype.is_integer() else ids
 
 
-def read_labels(table: Table, label_field: str) -> Labels:
-    if not table.find(label_field):
+def read_labels(table: Table, label_field: str | None) -> Labels:
+    if not (label_field and table.find(label_field)):
         return np.full(len(table), Label.UNLABELLED, np.int8)
-    (column,) = _columns(table, (label_field,))
+    (column,) = columns_named(table, (label_field,))
     codes = {word: int(label) for word, label in _LABELS.items()}
     labels = words(column).fill_null("").replace_strict(codes, default=None, return_dtype=pl.Int8)
     table.refuse(column, labels.is_null(), "a label is fraud, legit, low_risk, 1, 0 or empty")

@@ -18,15 +18,27 @@ _SEPARATORS = "\t;|,"  # On a tie the first wins: commas also turn up inside num
 _SAMPLE_LINES = 50
 _CHUNK_ROWS = 2000
 _TOTAL = re.compile(r"(grand |sub)?(totals?|sum):?", re.IGNORECASE)
+_VALUE = re.compile(r"-?\d+[.,]\d+|[\d ]{13,}")
 
 Row = tuple[int, list[str]]
 
 
-def read_delimited(path: Path, text: TextIO) -> Table:
+def delimited_pieces(path: Path, text: TextIO, cells: int) -> Iterator[Table]:
     sample = list(islice(text, _SAMPLE_LINES))
     separator = max(_SEPARATORS, key=lambda each: _usual_width(sample, each))
     rows = _rows(path, chain(sample, text), separator)
     header = _header(path, rows, _usual_width(sample, separator))
+    piece_rows = cells // len(header) + 1
+    table = _table(path, islice(rows, piece_rows), header)
+    while first := next(rows, None):
+        yield table
+        table = _table(path, islice(chain([first], rows), piece_rows), header)
+    if len(table) and _TOTAL.fullmatch(next(filter(None, table.frame.row(-1)), "")):
+        raise CradError(f"{path}, line {table.places[-1]}: this looks like a row of totals, not an event; remove it")
+    yield table
+
+
+def _table(path: Path, rows: Iterator[Row], header: list[str]) -> Table:
     positions = {str(index): pl.String for index in range(len(header))}
     chunks, places = [pl.DataFrame(schema=positions)], []
     while chunk := list(islice(rows, _CHUNK_ROWS)):
@@ -36,8 +48,6 @@ def read_delimited(path: Path, text: TextIO) -> Table:
 
     named = {str(index): name for index, name in enumerate(header) if name}
     frame = pl.concat(chunks, rechunk=True).select(pl.col(*named).str.strip_chars().replace("", None)).rename(named)
-    if places and _TOTAL.fullmatch(next(filter(None, frame.row(-1)), "")):
-        raise CradError(f"{path}, line {places[-1]}: this looks like a row of totals, not an event; remove it")
     sure = frame.select(pl.any_horizontal(pl.all().str.contains(SURE_DECIMAL_COMMA).any())).item()
     return Table(path, frame, pl.Series(places, dtype=pl.Int64), "line", decimal_comma=sure)
 
@@ -67,6 +77,8 @@ def _header(path: Path, rows: Iterator[Row], width: int) -> list[str]:
         names = [name.strip() for name in row]
         uses = Counter(filter(None, names))
         if 2 * uses.total() > width and not names[0].startswith("# "):
+            if any(map(_VALUE.fullmatch, names)):
+                raise CradError(f"{path}, line {line}: this row holds values; put a row of column names above it")
             name, count = uses.most_common(1)[0]
             if count > 1:
                 raise CradError(f"{path}, line {line}: the header has two columns named `{name}`; rename one")

@@ -22,10 +22,8 @@ class TrainingData:
     @classmethod
     def read(cls, table: Table, settings: Settings) -> "TrainingData":
         """Rows with no feature at all are left out, as the stream would refuse them."""
-        if not len(table):
-            raise CradError(f"{table.path} has no rows")
         inferred = infer_schema(table, settings.events)
-        features, labels = read_features(table, inferred.schema), read_labels(table, settings.events.label_field)
+        features, labels = read_features(table, inferred.schema), read_labels(table, inferred.label_field)
         usable = ~features.blank()
         return cls(table, inferred, features[usable], labels[usable])
 

@@ -1,5 +1,6 @@
 """Reads JSON Lines, keeping every digit of every integer."""
 
+from collections.abc import Iterator
 from itertools import chain
 from pathlib import Path
 from typing import Any, TextIO
@@ -8,25 +9,58 @@ import msgspec
 import polars as pl
 
 from worker.errors import CradError
-from worker.files.table import Table
+from worker.files.table import ALL_CELLS, Keys, Table
+from worker.settings import DEEPEST_PATH
 
 _decode = msgspec.json.Decoder(dict[str, Any]).decode
 
 
 def read_json_lines(path: Path, text: TextIO) -> Table:
-    events, places = [], []
+    (table,) = json_pieces(path, text, ALL_CELLS)
+    return table
+
+
+def json_pieces(path: Path, text: TextIO, cells: int) -> Iterator[Table]:
+    events: list[dict[str, Any]] = []
+    places: list[int] = []
+    nesting: dict[str, Keys] = {}
+    held = 0
     for number, line in enumerate(text, start=1):
-        if line.strip():
-            try:
-                events.append(_decode(line))
-            except (msgspec.DecodeError, RecursionError) as error:
-                raise CradError(f"{path}, line {number}: each line must be one JSON object ({error})") from error
-            places.append(number)
+        if not line.strip():
+            continue
+        if held >= cells:
+            yield _table(path, events, places, nesting)
+            events, places, held = [], [], 0
+        try:
+            event = _decode(line)
+        except (msgspec.DecodeError, RecursionError) as error:
+            raise CradError(f"{path}, line {number}: each line must be one JSON object ({error})") from error
+        events.append(_flattened(event, (), nesting) if line.count("{") > 1 else event)
+        places.append(number)
+        held += len(events[-1]) + 1
     if not events:
         raise CradError(f"{path} is empty")
+    yield _table(path, events, places, nesting)
+
+
+def _flattened(event: dict[str, Any], parents: Keys, nesting: dict[str, Keys]) -> dict[str, Any]:
+    """Also notes the keys of each nested field."""
+    flat: dict[str, Any] = {}
+    for key, value in event.items():
+        keys = (*parents, key)
+        if type(value) is dict and key and len(keys) < DEEPEST_PATH:
+            flat |= _flattened(value, keys, nesting)
+        else:
+            flat[name := ".".join(keys)] = value
+            if parents:
+                nesting[name] = keys
+    return flat
+
+
+def _table(path: Path, events: list[dict[str, Any]], places: list[int], nesting: dict[str, Keys]) -> Table:
     names = dict.fromkeys(chain.from_iterable(events))
     frame = pl.DataFrame([_column(name, [event.get(name) for event in events]) for name in names if name])
-    return Table(path, frame, pl.Series(places, dtype=pl.Int64), "line")
+    return Table(path, frame, pl.Series(places, dtype=pl.Int64), "line", nesting=dict(nesting), as_sent=True)
 
 
 def _column(name: str, values: list[Any]) -> pl.Series:

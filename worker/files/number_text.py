@@ -1,8 +1,11 @@
 """Numbers as files spell them."""
 
+import numpy as np
 import polars as pl
 
+from crad_models.features import Texts
 from worker.events.values import BOOLEANS, NO_NUMBER
+from worker.files.table import Table
 
 
 def _sure_decimal(mark: str, other: str) -> str:
@@ -12,27 +15,31 @@ def _sure_decimal(mark: str, other: str) -> str:
     return rf"^[+-]?({not_three_after}|{no_group_before})$"
 
 
-SURE_DECIMAL_COMMA, _SURE_DECIMAL_POINT = _sure_decimal(",", "."), _sure_decimal(".", ",")
+SURE_DECIMAL_COMMA, SURE_DECIMAL_POINT = _sure_decimal(",", "."), _sure_decimal(".", ",")
+EXCEL_ROUNDED = r"^\d[.,]\d{1,5}[eE]\+(09|1\d)$"  # How Excel saves a long run of digits.
 
 
 def words(column: pl.Series) -> pl.Series:
     return column.cast(pl.String).str.strip_chars().str.to_lowercase()
 
 
-def parse_numbers(column: pl.Series, decimal_comma: bool) -> tuple[pl.Series, pl.Series]:
+def as_bytes(text: pl.Series) -> Texts:
+    return text.cast(pl.Binary).to_numpy().astype(np.bytes_)
+
+
+def parse_numbers(table: Table, column: pl.Series) -> tuple[pl.Series, pl.Series]:
     """The values, and which cells are neither a number nor missing."""
-    text = column.str.replace_many([",", "."], [".", ","]) if decimal_comma else column
+    text = column.str.replace_many([",", "."], [".", ","]) if table.decimal_comma else column
     values = text.cast(pl.Float64, strict=False).fill_nan(None)
     if values.null_count() == column.null_count():
         return values, pl.repeat(False, len(column), eager=True)
-    spelled = _ungrouped(words(text))
+    sure = table.shows(column, SURE_DECIMAL_COMMA if table.decimal_comma else SURE_DECIMAL_POINT)
+    spelled = _ungrouped(words(text), r"[\s',]" if sure else r"[\s']")
     values = spelled.cast(pl.Float64, strict=False).fill_nan(None)
     values = values.fill_null(spelled.replace_strict(BOOLEANS, default=None, return_dtype=pl.Float64))
     return values, values.is_null() & ~spelled.is_in(NO_NUMBER).fill_null(True)
 
 
-def _ungrouped(text: pl.Series) -> pl.Series:
-    """Without thousands separators. A comma counts as one only if the column has a sure decimal point."""
-    separator = r"[\s',]" if text.str.contains(_SURE_DECIMAL_POINT).any() else r"[\s']"
+def _ungrouped(text: pl.Series, separator: str) -> pl.Series:
     grouped = text.str.contains(rf"^[+-]?[1-9]\d{{0,2}}({separator}\d{{3}})+(\.\d+)?$")
     return text.str.replace_all(separator, "").zip_with(grouped.fill_null(False), text)

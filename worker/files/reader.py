@@ -2,39 +2,83 @@
 
 import csv
 import gzip
+import io
 import zlib
+from collections.abc import Callable, Iterator
+from dataclasses import replace
 from pathlib import Path
+from typing import BinaryIO, cast
 
 import polars as pl
 
 from worker.errors import CradError
-from worker.files.delimited import read_delimited
-from worker.files.json_lines import read_json_lines
-from worker.files.table import Table
+from worker.files.delimited import delimited_pieces
+from worker.files.json_lines import json_pieces
+from worker.files.number_text import SURE_DECIMAL_COMMA, SURE_DECIMAL_POINT
+from worker.files.parquet import parquet_pieces
+from worker.files.table import ALL_CELLS, Table
+from worker.files.time_text import DateClue
+from worker.settings import DateOrder
 
+PIECE_CELLS = 1_000_000
+
+_CLUES = (SURE_DECIMAL_COMMA, SURE_DECIMAL_POINT, *DateClue)
+_SURVEY_SHARE = 0.4
 _TEXT_READERS = {
-    ".csv": read_delimited,
-    ".tsv": read_delimited,
-    ".txt": read_delimited,
-    ".jsonl": read_json_lines,
-    ".ndjson": read_json_lines,
-    ".json": read_json_lines,
+    ".csv": delimited_pieces,
+    ".tsv": delimited_pieces,
+    ".txt": delimited_pieces,
+    ".jsonl": json_pieces,
+    ".ndjson": json_pieces,
+    ".json": json_pieces,
 }
 
 
-def read_table(path: Path) -> Table:
+def read_table(path: Path, date_order: DateOrder | None = None) -> Table:
+    ((table, _),) = _pieces(path, ALL_CELLS)
+    return replace(table, date_order=date_order)
+
+
+def read_pieces(path: Path, date_order: DateOrder | None, progress: Callable[[float], None]) -> Iterator[Table]:
+    """The file in pieces, each of which reads as it would within the whole.
+
+    Only the last row may show that `1.234` has a thousands mark, or that `01/02/2026` starts with the day. So a
+    file of several pieces is read twice, the first time for such clues.
+    """
+    clues: set[tuple[str, str]] = set()
+    names: dict[str, None] = {}
+    pieces, decimal_comma = 0, False
+    for table, done in _pieces(path, PIECE_CELLS):
+        texts = [column for column in table.frame if column.dtype == pl.String]
+        clues |= {(column.name, clue) for column in texts for clue in _CLUES if table.shows(column, clue)}
+        names |= dict.fromkeys(table.frame.columns)
+        pieces, decimal_comma = pieces + 1, decimal_comma or table.decimal_comma
+        progress(_SURVEY_SHARE * done)
+    whole = replace(table, decimal_comma=decimal_comma, date_order=date_order, clues=frozenset(clues))
+    for piece, done in _pieces(path, PIECE_CELLS) if pieces > 1 else [(table, 1.0)]:
+        absent = [pl.repeat(None, len(piece), eager=True).alias(name) for name in names if name not in piece.frame]
+        frame = pl.DataFrame([*piece.frame, *absent])
+        yield replace(whole, frame=frame, places=piece.places)
+        progress(_SURVEY_SHARE + (1 - _SURVEY_SHARE) * done)
+
+
+def _pieces(path: Path, cells: int) -> Iterator[tuple[Table, float]]:
+    """At least one piece, each with the share of the file that has been read."""
     zipped = path.suffix.lower() == ".gz"
     kind = (path.with_suffix("") if zipped else path).suffix.lower()
-    opener = gzip.open if zipped else open
+    if kind != ".parquet" and kind not in _TEXT_READERS:
+        raise CradError(f"{path}: crad reads .csv, .tsv, .jsonl and .parquet files, each also as .gz")
     try:
-        if kind == ".parquet":
-            with opener(path, "rb") as file:
-                return Table.of(path, pl.read_parquet(file.read()))
-        if kind in _TEXT_READERS:
-            with opener(path, "rt", encoding="utf-8-sig", newline="") as text:
-                return _TEXT_READERS[kind](path, text)
+        with path.open("rb") as stored:
+            file = cast(BinaryIO, gzip.GzipFile(fileobj=stored)) if zipped else stored
+            if kind == ".parquet":
+                yield from parquet_pieces(path, file if zipped else None, cells)
+                return
+            size = path.stat().st_size
+            with io.TextIOWrapper(file, encoding="utf-8-sig", newline="") as text:
+                for table in _TEXT_READERS[kind](path, text, cells):
+                    yield table, stored.tell() / size if size else 1.0
     except UnicodeDecodeError as error:
         raise CradError(f"{path} is not UTF-8 text; save it as UTF-8 (in Excel, 'CSV UTF-8')") from error
     except (pl.exceptions.PolarsError, gzip.BadGzipFile, EOFError, zlib.error, csv.Error) as error:
         raise CradError(f"{path} is damaged, or is not what its name says: {str(error).splitlines()[0]}") from error
-    raise CradError(f"{path}: crad reads .csv, .tsv, .jsonl and .parquet files, each also as .gz")

@@ -7,10 +7,10 @@ from worker.files.cells import read_features, read_ids
 from worker.files.table import Table
 
 
-def score_table(detector: Detector, table: Table) -> pl.DataFrame:
+def score_table(detector: Detector, table: Table, first_row: int = 1) -> pl.DataFrame:
     """One row an event. A row with no feature at all, which the stream would refuse, gets no score."""
     features = read_features(table, detector.schema)
-    ids = read_ids(table, detector.schema.id_field)
+    ids = read_ids(table, detector.schema.id_field, first_row)
     scores = detector.score(features)
     usable = pl.lit(pl.Series(~features.blank()))
     frame = pl.DataFrame(

@@ -4,6 +4,7 @@ import os
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import BinaryIO
 
 import polars as pl
@@ -11,18 +12,18 @@ import polars as pl
 from worker.errors import CradError
 
 
-def _inert(frame: pl.DataFrame) -> pl.DataFrame:
+def _inert(frame: pl.LazyFrame) -> pl.LazyFrame:
     """A spreadsheet would run text that starts like a formula; a leading apostrophe keeps it text."""
     text = pl.col(pl.String)
     formula = text.str.contains(r"^[=+\-@\t\r]") & ~text.str.contains(r"^-\d+$")
     return frame.with_columns(pl.when(formula).then(text.str.replace("^", "'")).otherwise(text))
 
 
-_WRITERS: dict[str, Callable[[pl.DataFrame, BinaryIO], object]] = {
-    ".parquet": lambda frame, file: frame.write_parquet(file),
-    ".csv": lambda frame, file: _inert(frame).write_csv(file),
-    ".tsv": lambda frame, file: _inert(frame).write_csv(file, separator="\t"),
-    ".jsonl": lambda frame, file: frame.write_ndjson(file),
+_WRITERS: dict[str, Callable[[pl.LazyFrame, BinaryIO], object]] = {
+    ".parquet": lambda frame, file: frame.sink_parquet(file),
+    ".csv": lambda frame, file: _inert(frame).sink_csv(file),
+    ".tsv": lambda frame, file: _inert(frame).sink_csv(file, separator="\t"),
+    ".jsonl": lambda frame, file: frame.sink_ndjson(file),
 }
 
 
@@ -50,7 +51,18 @@ def replacing(path: Path) -> Iterator[BinaryIO]:
         draft.unlink(missing_ok=True)
 
 
-def table_writer(path: Path) -> Callable[[pl.DataFrame, BinaryIO], object]:
+@contextmanager
+def table_writer(path: Path) -> Iterator[Callable[[pl.DataFrame], None]]:
+    """Gives a function to call with each piece. Pieces wait on disk, since a later one may widen a column's type."""
     if path.suffix.lower() not in _WRITERS:
         raise CradError(f"cannot write {path}: its name must end in one of {', '.join(_WRITERS)}")
-    return _WRITERS[path.suffix.lower()]
+    with TemporaryDirectory() as folder:
+        pieces: list[pl.LazyFrame] = []
+
+        def write(piece: pl.DataFrame) -> None:
+            piece.write_ipc(spooled := Path(folder, str(len(pieces))), compression="lz4")
+            pieces.append(pl.scan_ipc(spooled, glob=False))
+
+        yield write
+        with replacing(path) as file:
+            _WRITERS[path.suffix.lower()](pl.concat(pieces, how="vertical_relaxed"), file)

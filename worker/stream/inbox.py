@@ -1,14 +1,17 @@
-"""Reads the input topic as a member of the consumer group."""
+"""Reads the input topic, and dead letters that are sent again, as a member of the consumer group."""
 
 import logging
 import sys
 import time
+from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
+from kafka import TopicPartition
 from kafka.errors import CorruptRecordError, KafkaError, RetriableError
 from kafka.structs import MemberState
 
 from worker.errors import CradError
+from worker.events.records import Source
 from worker.settings import Settings
 from worker.stream.clients import PATIENCE_MS, connect
 from worker.stream.internals import BatchConsumer, Positions
@@ -22,16 +25,16 @@ _SILENT_SECONDS = 10
 
 
 class Fetched(NamedTuple):
-    """Once all that these batches give rise to is safe, `positions` may be committed."""
+    """Once all that these batches, by topic, give rise to is safe, `positions` may be committed."""
 
-    batches: list[RecordBatch]
+    batches: dict[str, list[RecordBatch]]
     positions: Positions
 
 
 class Inbox:
     def __init__(self, settings: Settings) -> None:
         self._batch = settings.batch
-        self._topic = settings.topics.input
+        self._topics = [settings.topics.input, settings.topics.resent]
         self._consumer = connect(
             BatchConsumer,
             settings.kafka,
@@ -47,7 +50,7 @@ class Inbox:
             metadata_max_age_ms=30_000,
             metrics_enabled=False,
         )
-        self._consumer.subscribe([self._topic])
+        self._consumer.subscribe(self._topics)
 
     @property
     def rebalancing(self) -> bool:
@@ -65,13 +68,27 @@ class Inbox:
         # A join that ends between two polls is thrown away, so it gets long ones.
         batches = self._poll(_JOINING_POLL_MS if self.rebalancing else _IDLE_POLL_MS)
         due = time.monotonic() + self._batch.max_wait_ms / 1000
-        events = sum(batch.size for batch in batches)
+        events = sum(batch.size for _, batch in batches)
         while 0 < events < self._batch.max_events and (left := due - time.monotonic()) > 0 and not self.rebalancing:
             more = self._poll(left * 1000)
             batches += more
-            events += sum(batch.size for batch in more)
-        owned = {each.partition for each in self._consumer.assignment()}
-        return Fetched([batch for batch in batches if batch.partition in owned], self._consumer.positions())
+            events += sum(batch.size for _, batch in more)
+        owned = self._consumer.assignment()
+        by_topic: dict[str, list[RecordBatch]] = {}
+        for partition, batch in batches:
+            if partition in owned:
+                by_topic.setdefault(partition.topic, []).append(batch)
+        return Fetched(by_topic, self._consumer.positions())
+
+    def put_back(self, records: Iterable[Source]) -> Positions:
+        """These will be fetched again. Gives the positions that now hold, none of which is past any of them."""
+        firsts: dict[tuple[str, int], int] = {}
+        for topic, partition, offset in records:
+            firsts[topic, partition] = min(offset, firsts.get((topic, partition), offset))
+        for each, at in self._consumer.positions().items():
+            if firsts.get(each, at.offset) < at.offset:
+                self._consumer.seek(each, firsts[each])
+        return self._consumer.positions()
 
     def hold(self, held: bool) -> None:
         """While held, `fetch` returns no records but keeps this worker in the group."""
@@ -92,20 +109,22 @@ class Inbox:
             return False
         return True
 
-    def lag(self, positions: Positions) -> dict[int, int]:
-        """For each of this worker's partitions, how many offsets lie after the given one."""
+    def lags(self, positions: Positions) -> Iterator[tuple[str, dict[int, int]]]:
+        """For each topic and each of this worker's partitions of it, how many offsets lie after the given one."""
         ends = {each: self._consumer.highwater(each) for each in self._consumer.assignment() & positions.keys()}
-        return {each.partition: max(0, end - positions[each].offset) for each, end in ends.items() if end is not None}
+        lags = {each: max(0, end - positions[each].offset) for each, end in ends.items() if end is not None}
+        for topic in self._topics:
+            yield topic, {each.partition: lag for each, lag in lags.items() if each.topic == topic}
 
     def close(self) -> None:
         self._consumer.close(autocommit=False, timeout_ms=2000)
 
-    def _poll(self, timeout_ms: float) -> list[RecordBatch]:
+    def _poll(self, timeout_ms: float) -> list[tuple[TopicPartition, RecordBatch]]:
         try:
-            return [item.value for items in self._consumer.poll(timeout_ms).values() for item in items]
+            return [(each, item.value) for each, items in self._consumer.poll(timeout_ms).items() for item in items]
         except KafkaError as error:
             if not isinstance(error, RetriableError) or isinstance(error, CorruptRecordError):
-                raise CradError(f"cannot read the topic {self._topic}: {error}") from error
-            log.warning("reading %s failed, and will be tried again: %s", self._topic, error)
+                raise CradError(f"cannot read the topic {' or '.join(self._topics)}: {error}") from error
+            log.warning("reading %s failed, and will be tried again: %s", " or ".join(self._topics), error)
             time.sleep(_IDLE_POLL_MS / 1000)
             return []

@@ -48,6 +48,12 @@ class MicroBatch(NamedTuple):
     records: Records
     refusals: list[Refusal]
 
+    def starts(self) -> Iterator[Source]:
+        """Places that include its first in each partition."""
+        _, rows = np.unique(self.records.table[:, PARTITION], return_index=True)
+        yield from map(self.records.source, rows.tolist())
+        yield from (refusal.source for refusal in self.refusals)
+
 
 class Cutter:
     def __init__(self, topic: str, max_events: int) -> None:

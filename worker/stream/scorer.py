@@ -3,19 +3,24 @@
 import logging
 from collections.abc import Callable
 from datetime import UTC, datetime
+from itertools import chain
 from threading import Event
 
 from crad_models import Model
-from worker.events.decoding import EventDecoder
+from worker.errors import UnavailableError
+from worker.events.decoding import Decoded
+from worker.events.intake import Intake
 from worker.events.routing import Router
 from worker.settings import Settings
 from worker.stream.checkpoint import Checkpoint
-from worker.stream.inbox import Inbox
+from worker.stream.inbox import Fetched, Inbox
+from worker.stream.internals import Positions
 from worker.stream.outbox import Outbox
-from worker.stream.record_batches import Cutter, MicroBatch
+from worker.stream.record_batches import Cutter
 from worker.telemetry.health import Health
 from worker.telemetry.input_watch import InputWatch
 from worker.telemetry.metrics import Metrics
+from worker.wire.transcoder import Transcoder
 
 log = logging.getLogger(__name__)
 
@@ -33,7 +38,9 @@ class Scorer:
         self._metrics = metrics
         self._health = health
         self._checkpoint = Checkpoint(inbox, outbox)
-        self._cutter = Cutter(settings.topics.input, settings.batch.max_events)
+        topics = (settings.topics.input, settings.topics.resent)
+        self._cutters = {topic: Cutter(topic, settings.batch.max_events) for topic in topics}
+        self._transcoder = Transcoder(settings.schema_registry)
 
     def run(self, current_model: Callable[[], Model], stop: Event) -> bool:
         """Scores until `stop` is set. Says whether all that it read was then delivered and committed."""
@@ -42,30 +49,42 @@ class Scorer:
         while not stop.is_set():
             if inbox.rebalancing:
                 checkpoint.drain(_REBALANCE_DRAIN_SECONDS)
-            inbox.hold(outbox.full)
+            waiting = self._transcoder.problem()
+            inbox.hold(outbox.full or waiting is not None)
             fetched = inbox.fetch()
             if current_model() is not self._model:
                 self._adopt(current_model())
-            for micro_batch in self._cutter.micro_batches(fetched.batches):
-                self._score(micro_batch)
-            checkpoint.mark(fetched.positions)
+            checkpoint.mark(self._score_all(fetched))
             checkpoint.advance()
-            self._metrics.show_lag(self._settings.topics.input, inbox.lag(checkpoint.committed))
-            self._health.report(outbox.problem or inbox.problem)
+            for topic, lag in inbox.lags(checkpoint.committed):
+                self._metrics.show_lag(topic, lag)
+            self._health.report(outbox.problem or waiting or inbox.problem)
         self._health.report("shutting down")
         return checkpoint.drain(self._settings.shutdown_seconds)
 
-    def _score(self, micro_batch: MicroBatch) -> None:
-        decoded = self._decoder.decode(micro_batch.records)
+    def _score_all(self, fetched: Fetched) -> Positions:
+        """Gives the positions after what it scored. From the first event whose schema cannot be had, all go back."""
+        rest = (
+            each for topic, batches in fetched.batches.items() for each in self._cutters[topic].micro_batches(batches)
+        )
+        for micro_batch in rest:
+            try:
+                parts = self._intake.read(*micro_batch)
+            except UnavailableError:
+                return self._inbox.put_back(start for each in chain([micro_batch], rest) for start in each.starts())
+            for decoded in parts:
+                self._score(decoded)
+        return fetched.positions
+
+    def _score(self, decoded: Decoded) -> None:
         scores = self._model.detector.score(decoded.events.features)
-        refusals = micro_batch.refusals + decoded.refusals
-        self._outbox.send(self._router.route(decoded.events, scores, refusals, datetime.now(UTC)))
-        self._metrics.count(decoded, scores, refusals)
-        self._watch.observe(decoded, refusals)
+        self._outbox.send(self._router.route(decoded.events, scores, decoded.refusals, datetime.now(UTC)))
+        self._metrics.count(decoded, scores, decoded.refusals)
+        self._watch.observe(decoded, decoded.refusals)
 
     def _adopt(self, model: Model) -> None:
         self._model = model
-        self._decoder = EventDecoder(model.detector.schema)
+        self._intake = Intake(model.detector.schema, self._settings.topics.resent, self._transcoder.records)
         self._router = Router(model, self._settings, self._size_limit)
         self._watch = InputWatch()
         self._metrics.show_model(model)

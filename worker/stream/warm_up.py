@@ -4,12 +4,21 @@ from kafka.record.default_records import DefaultRecordBatchBuilder
 
 from crad_models import Schema
 from worker.events.decoding import EventDecoder
+from worker.events.values import CATEGORY_READ
 from worker.stream.record_batches import Cutter, RecordBatch
 
 
 def warm_up() -> None:
     builder = DefaultRecordBatchBuilder(2, 0, False, -1, -1, -1, batch_size=1024)
-    builder.append(0, 0, None, b'{"event_id": "a", "amount": 1, "country": "b"}', [])
+    builder.append(
+        0,
+        0,
+        None,
+        b'{"event_id": "a", "amount": 1, "country": "%s", "time": "2026-01-02"}' % (b"b" * CATEGORY_READ),
+        [],
+    )
     batch = RecordBatch(builder.build(), 0, 1, 0, 0, 0, 0, broker_stamped=False)
     for micro_batch in Cutter("warm-up", max_events=1).micro_batches([batch]):
-        EventDecoder(Schema(numbers=("amount",), categories=("country",))).decode(micro_batch.records)
+        EventDecoder(Schema(time_field="time", numbers=("amount",), categories=("country",))).decode(
+            micro_batch.records
+        )

@@ -29,7 +29,7 @@ class Metrics:
 
         self._alerts = {kind: alerts.labels(kind.name.lower()) for kind in (AlertKind.TARGET, AlertKind.NOVEL)}
         self._dead_letters = {fault: dead_letters.labels(fault) for fault in Fault}
-        self._shown_lag: dict[int, int] = {}
+        self._shown_lag: dict[str, dict[int, int]] = {}
 
     def count(self, decoded: Decoded, scores: Scores, refusals: list[Refusal]) -> None:
         for kind, counter in self._alerts.items():
@@ -44,11 +44,12 @@ class Metrics:
         self._scored.inc(len(decoded.events))
 
     def show_lag(self, topic: str, lag: dict[int, int]) -> None:
-        for partition in self._shown_lag.keys() - lag.keys():
+        shown = self._shown_lag.get(topic, {})
+        for partition in shown.keys() - lag.keys():
             self._lag.remove(topic, partition)
-        for partition, offsets in lag.items() - self._shown_lag.items():
+        for partition, offsets in lag.items() - shown.items():
             self._lag.labels(topic, partition).set(offsets)
-        self._shown_lag = lag
+        self._shown_lag[topic] = lag
 
     def show_model(self, model: Model) -> None:
         self._model.clear()

@@ -1,3 +1,4 @@
+import gzip
 import json
 import subprocess
 import sys
@@ -105,3 +106,25 @@ def test_help_does_not_import_torch():
     )
     assert "replay" in result.stdout
     assert "torch" not in result.stderr
+
+
+@pytest.mark.parametrize("name", ["a.csv", "a.csv.gz", "a.jsonl", "a.parquet", "a.parquet.gz"])
+def test_a_file_scored_in_pieces_gives_what_it_gives_whole(crad, model_file, payments, monkeypatch, name):
+    events = payments[:300].drop("event_id").with_columns(device=pl.when(pl.int_range(300) > 250).then("device"))
+    events.write_csv("a.csv"), events.write_parquet("a.parquet")
+    sparse = ({key: value for key, value in row.items() if value is not None} for row in events.iter_rows(named=True))
+    Path("a.jsonl").write_text("\n".join(map(json.dumps, sparse)))
+    if name.endswith(".gz"):
+        Path(name).write_bytes(gzip.compress(Path(name[:-3]).read_bytes()))
+    crad("score", model_file, "a.parquet", "--out", "whole.csv")
+    monkeypatch.setattr("worker.files.reader.PIECE_CELLS", 500)
+    assert "Scored 300 events" in crad("score", model_file, name, "--out", "pieces.csv").out
+    assert_frame_equal(pl.read_csv("pieces.csv"), pl.read_csv("whole.csv"), rel_tol=1e-4)
+
+
+def test_ids_that_turn_from_numbers_to_text_between_pieces_are_kept(crad, model_file, payments, monkeypatch):
+    monkeypatch.setattr("worker.files.reader.PIECE_CELLS", 1)
+    rows = [payments.row(0, named=True) | {"event_id": each} for each in (7, "007", 10**30)]
+    Path("a.jsonl").write_text("\n".join(map(json.dumps, rows)))
+    crad("score", model_file, "a.jsonl", "--out", "out.parquet")
+    assert pl.read_parquet("out.parquet")["event_id"].to_list() == ["7", "007", str(10**30)]

@@ -250,11 +250,11 @@ def test_a_file_with_only_empty_rows_is_refused(evaluate, ladder):
     assert "empty in every row" in evaluate(ladder.clear(2), ["fraud", "legit"]).error
 
 
-def test_a_label_column_of_another_name_is_suggested_and_can_be_used(crad, model_file, ladder, monkeypatch):
-    ladder.with_columns(is_fraud=pl.Series([1, 0, 1, 0, 0, 1, 0, 0])).write_csv("a.csv")
-    assert (
-        "no `label` column to say which rows are fraud; if `is_fraud` does"
-        in crad("evaluate", model_file, "a.csv").error
-    )
-    monkeypatch.setenv("CRAD_EVENTS__LABEL_FIELD", "is_fraud")
+def test_a_label_column_of_another_name_is_found_or_suggested(crad, model_file, ladder, monkeypatch):
+    labels = pl.Series([1, 0, 1, 0, 0, 1, 0, 0])
+    ladder.with_columns(is_fraud=labels).write_csv("a.csv")
+    assert figures(crad("evaluate", model_file, "a.csv"))["AUPRC"] == "0.7222"
+    ladder.with_columns(fraud_seen=labels).write_csv("a.csv")
+    assert "which rows are fraud; if `fraud_seen` does" in crad("evaluate", model_file, "a.csv").error
+    monkeypatch.setenv("CRAD_EVENTS__LABEL_FIELD", "fraud_seen")
     assert figures(crad("evaluate", model_file, "a.csv"))["AUPRC"] == "0.7222"

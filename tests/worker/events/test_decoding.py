@@ -1,4 +1,6 @@
 import json
+from datetime import UTC, datetime, timedelta
+from zoneinfo import ZoneInfo
 
 import numpy as np
 import pytest
@@ -98,7 +100,7 @@ def test_records_that_add_up_to_valid_json_do_not_shift_rows(bad):
         (b'{"amount": 1, "shop": {}}', Fault.INVALID_FIELD, "`shop`"),
         (good("x" * 257), Fault.INVALID_FIELD, "`event_id` must be at most 256 bytes"),
         (b'{"event_id": "x", "renamed": 1}', Fault.NO_FEATURES, "`amount`"),
-        (b'{"amount": 1, "extra": ' + b"[" * 100_000, Fault.MALFORMED, "nested too deeply"),
+        (b'{"amount": 1, "extra": ' + b"[" * 100_000, Fault.TOO_LARGE, "nested too deeply"),
     ],
     ids=range(9),
 )
@@ -131,3 +133,88 @@ def test_wide_events_in_a_very_large_batch():
     events = EventDecoder(Schema(numbers=names)).decode(records_of(values)).events
     np.testing.assert_array_equal(np.nansum(events.features.numbers, axis=1), np.arange(66_000))
     assert events.ids[-1] == b"65999"
+
+
+NESTED = Schema(
+    id_field="meta.id",
+    time_field="meta.at",
+    numbers=("pay.sum.value", "hour(meta.at)"),
+    categories=("weekday(meta.at)", "card.country"),
+)
+
+
+@pytest.fixture
+def in_bulk(monkeypatch):
+    monkeypatch.delattr(EventDecoder, "_one_by_one")
+
+
+def decode_nested(*events, schema=NESTED):
+    return EventDecoder(schema).decode(records_of([json.dumps(each).encode() for each in events]))
+
+
+def test_ordinary_forms_are_decoded_in_bulk(in_bulk):
+    decoded = decode_nested(
+        {"meta": {"id": 2**63, "at": "2026-03-14T09:30:00Z"}, "pay": {"sum": {"value": "07"}, "x": [1]}, "card": None},
+        {"meta": {"id": "007", "at": 1773480600}, "pay": {"sum": None}, "card": {"country": True}},
+        {"meta.id": 10**30, "meta.at": "1773480600000", "pay.sum": {"value": " 12.50"}, "card.country": 49},
+        {"meta": {"at": None}, "pay": {"sum.value": "N/A"}, "card": {"country": "DE"}},
+        {"pay.sum.value": "twelve"},
+    )
+    events = decoded.events
+    assert events.ids.tolist() == [b"9223372036854775808", b"007", b"1" + b"0" * 30, b"transactions:0:3"]
+    np.testing.assert_array_equal(events.features.numbers, [[7, 9], [np.nan, 9], [12.5, 9], [np.nan, np.nan]])
+    assert events.features.categories[0].tolist() == [b"Saturday"] * 3 + [b""]
+    assert events.features.categories[1].tolist() == [b"", b"true", b"49", b"DE"]
+    np.testing.assert_array_equal(events.times, [1773480600000] * 3 + [np.nan])
+    assert decoded.missing == {"pay.sum.value": 2, "card.country": 1, "meta.id": 1, "meta.at": 1}
+    assert [each.reason for each in decoded.refusals] == ["`pay.sum.value` must be a number, written like 1234.5"]
+
+
+@pytest.mark.parametrize(
+    ("event", "field"),
+    [
+        ({"card": "4111"}, "card"),
+        ({"pay": {"sum": {"value": [1]}}}, "pay.sum.value"),
+        *(({"pay.sum.value": text}, "pay.sum.value") for text in ("1_000", "1,234", "-", "0" * 90 + "1", "1e999")),
+        *(
+            ({"meta": {"at": time}}, "meta.at")
+            for time in (20260314, 46095.4, -5, True, "14/03/2026", "2026-02-29", "2026-03-14T24:00", "2026-03-14 9h")
+        ),
+    ],
+    ids=str,
+)
+def test_a_refusal_names_the_nested_field(event, field):
+    decoded = decode_nested({"card.country": "DE"}, {"card.country": "DE"} | event)
+    assert (len(decoded.events), decoded.refusals[0].reason.split("`")[1]) == (1, field)
+
+
+ZONES = st.sampled_from(["UTC", "Europe/Berlin", "America/St_Johns", "Asia/Kathmandu"])
+
+
+@given(st.integers(631_152_000_000, 4_102_444_800_000), ZONES, ZONES)
+def test_every_spelling_of_a_time_agrees_with_datetime(milliseconds, zone, senders_zone):
+    time = datetime(1970, 1, 1, tzinfo=UTC) + timedelta(milliseconds=milliseconds)
+    ours, senders = time.astimezone(ZoneInfo(zone)), time.astimezone(ZoneInfo(senders_zone))
+    spellings = [
+        *(milliseconds, milliseconds / 1000, milliseconds * 1000, milliseconds * 10**6, str(milliseconds)),
+        *(senders.isoformat(), f"{senders.isoformat()}[{senders_zone}]", senders.strftime("%Y%m%dT%H%M%S.%f%z")),
+        time.strftime("%Y-%m-%d %H:%M:%S.%f999Z"),
+    ]
+    if ours.replace(fold=0).utcoffset() == ours.replace(fold=1).utcoffset():
+        spellings.append(ours.replace(tzinfo=None).isoformat())
+    schema = NESTED.model_copy(update={"time_zone": zone})
+    events = decode_nested(*({"meta": {"at": each}} for each in spellings), schema=schema).events
+    assert events.times.tolist() == [milliseconds] * len(spellings)
+    assert set(events.features.numbers[:, 1]) == {ours.hour}
+    assert set(events.features.categories[0]) == {ours.strftime("%A").encode()}
+
+
+def test_an_event_over_a_limit_is_refused_and_the_others_stay_in_bulk(in_bulk):
+    def with_extra(extra):
+        return b'{"amount": 1, "extra": %s}' % extra
+
+    largest = with_extra(b'"%s"' % (b"x" * (2**20 - len(with_extra(b'""')))))
+    within = [with_extra(b"[" * 63 + b"]" * 63), with_extra(b'"\\"' + b"{" * 99 + b'"'), largest]
+    decoded = decode(*within, with_extra(b"[" * 64 + b"]" * 64), largest + b" ", with_extra(b"[%s0]" % (b"{}," * 99)))
+    assert len(decoded.events) == 4
+    assert [(each.source.offset, each.fault) for each in decoded.refusals] == [(row, Fault.TOO_LARGE) for row in (3, 4)]

@@ -1,10 +1,15 @@
+from datetime import datetime, timedelta
+from io import StringIO
 from pathlib import Path
 
 import polars as pl
 import pytest
 
 from worker.errors import CradError
-from worker.files.inference import Role, infer_schema
+from worker.events.cards import mask_value
+from worker.files.inference import infer_schema
+from worker.files.json_lines import read_json_lines
+from worker.files.roles import Role
 from worker.files.table import Table
 from worker.settings import EventSettings
 
@@ -39,12 +44,14 @@ def test_columns_are_sorted_into_features_and_the_rest():
     inferred = infer_schema(TABLE, EventSettings())
     assert inferred.schema.model_dump() == {
         "id_field": "Event_ID",
+        "time_field": "created",
+        "time_zone": "UTC",
         "numbers": ("amount", "abroad"),
         "categories": ("postcode", "channel_id"),
     }
     assert inferred.left_out == {
         **dict.fromkeys(["customer_id", "card", "email", "ip", "customerid"], Role.IDENTIFIER),
-        **dict.fromkeys(["day", "created", "Time"], Role.TIME),
+        **dict.fromkeys(["day", "Time"], Role.TIME),
         "is_fraud": Role.LABEL_LIKE,
         "blank": Role.EMPTY,
         "Class": Role.LABEL_COPY,
@@ -67,3 +74,79 @@ def test_settings_overrule_guesses():
 def test_settings_that_do_not_fit_the_file_are_refused(settings, words):
     with pytest.raises(CradError, match=words):
         infer_schema(TABLE, EventSettings(**settings))
+
+
+def infer(settings=None, **columns):
+    frame = pl.DataFrame({"amount": [row % 17 + 0.5 for row in ROWS], **columns})
+    return infer_schema(Table.of(Path("a.csv"), frame), EventSettings(**settings or {}))
+
+
+def hourly(step):
+    return [datetime(2026, 3, 1) + timedelta(hours=step * row) for row in ROWS]
+
+
+def test_columns_that_give_the_label_away_are_left_out():
+    inferred = infer(
+        label=[int(row < 30) for row in ROWS],
+        scenario=[1 + row % 3 if row < 30 else 0 for row in ROWS],
+        kind=[f"attack {row % 2}" if row < 30 else "normal" for row in ROWS],
+        strong=[row < 33 for row in ROWS],
+    )
+    assert inferred.left_out == dict.fromkeys(["scenario", "kind"], Role.LABEL_COPY)
+    refunds = infer(label=[row < 80 for row in ROWS], refund=[row + 0.5 if row < 80 else None for row in ROWS])
+    assert refunds.left_out == {"refund": Role.LABEL_COPY}
+
+
+def test_a_few_labels_do_not_make_a_feature_look_like_a_leak():
+    labels = ["fraud", "fraud", "legit", *[None] * 197]
+    assert infer(label=labels, shop=["a", "b", *["c"] * 198]).schema.categories == ("shop",)
+
+
+def test_the_id_label_and_time_are_found_under_other_names():
+    inferred = infer(
+        date_of_birth=hourly(900),
+        settled=[time.date() for time in hourly(1)],
+        TX_DATETIME=hourly(1),
+        TX_TIME_DAYS=[row // 24 for row in ROWS],
+        TRANSACTION_ID=list(ROWS),
+        isFraud=[row % 19 == 0 for row in ROWS],
+    )
+    schema = inferred.schema
+    assert (schema.id_field, schema.time_field, inferred.label_field) == ("TRANSACTION_ID", "TX_DATETIME", "isFraud")
+    assert schema.fields == ("amount", "hour(TX_DATETIME)", "weekday(TX_DATETIME)")
+
+
+def test_card_numbers_are_never_guessed_to_be_the_id():
+    cards = [each for each in range(4111111111110000, 4111111111112000) if mask_value(each) != each]
+    assert infer(id=cards).schema.id_field is None
+
+
+@pytest.mark.parametrize(
+    ("times", "derived"),
+    [
+        (hourly(0.01), ()),
+        (hourly(0.2), ("hour(date)",)),
+        (hourly(24), ("weekday(date)",)),
+        ([46082 + row // 10 for row in ROWS], ("weekday(date)",)),
+    ],
+)
+def test_the_hour_and_weekday_are_features_only_if_the_file_covers_them(times, derived):
+    assert infer(date=times).schema.fields == ("amount", *derived)
+
+
+def test_excel_days_under_any_name_are_no_number():
+    assert infer(Buchung=[46082.25 + row for row in ROWS]).left_out == {"Buchung": Role.TIME}
+
+
+def test_a_time_in_json_is_guessed_only_if_the_stream_can_read_it():
+    def time_field(time):
+        table = read_json_lines(Path("a.jsonl"), StringIO(f'{{"amount": 1, "time": "{time}"}}'))
+        return infer_schema(table, EventSettings()).schema.time_field
+
+    assert (time_field("2026-03-14"), time_field("14 Mar 2026")) == ("time", None)
+
+
+def test_without_guessing_only_listed_columns_count():
+    inferred = infer({"guess": False, "time_field": "t", "numbers": ["hour(t)"]}, t=hourly(1), id=list(ROWS))
+    assert (inferred.schema.fields, inferred.schema.id_field) == (("hour(t)",), None)
+    assert inferred.left_out == dict.fromkeys(["amount", "id"], Role.UNLISTED)

@@ -6,7 +6,7 @@ import pytest
 from crad_models import Label, Schema
 from worker.errors import CradError
 from worker.files.cells import read_features, read_ids, read_labels
-from worker.files.reader import read_table
+from worker.files.reader import read_pieces, read_table
 
 SCHEMA = Schema(numbers=("amount",), categories=("shop",))
 CLEAN = "event_id,amount,shop,label\n007,1200.5,Café,fraud\n008,,5411,\n009,3,,legit\n"
@@ -66,10 +66,28 @@ def test_a_file_as_people_save_it_reads_like_a_clean_one(tmp_path, name, content
         ("a.csv.gz", CLEAN, "damaged"),
         ("a.parquet", CLEAN, "damaged"),
         ("a.jsonl", '{"amount": 1}\n[1]', "line 2"),
+        ("a.csv", CLEAN.partition("\n")[2], "line 1: .* column names"),
+        ("a.csv", CLEAN.replace("008", "1.23457E+15"), "line 3: .* cut its digits"),
         ("a.xlsx", CLEAN, "crad reads .csv"),
     ],
-    ids=range(16),
+    ids=range(18),
 )
 def test_what_cannot_be_read_is_named_with_its_place(tmp_path, name, content, words):
     with pytest.raises(CradError, match=words):
         read(tmp_path, name, content)
+
+
+def test_a_nested_field_needs_its_object(tmp_path):
+    (tmp_path / "a.jsonl").write_text('{"card": {"age": 3}}\n{"card": null}\n{"card": "lost"}')
+    with pytest.raises(CradError, match=r"line 3: `card` is 'lost', but it must be an object, to hold `card\.age`"):
+        read_features(read_table(tmp_path / "a.jsonl"), Schema(numbers=("card.age",)))
+
+
+def test_a_piece_is_read_by_clues_that_only_a_later_one_holds(tmp_path, monkeypatch):
+    monkeypatch.setattr("worker.files.reader.PIECE_CELLS", 1)
+    (tmp_path / "a.csv").write_text("amount;day\n1.234;03/04/2026\n7;03/05/2026\n1.234,5;03/14/2026\n")
+    schema, shares = Schema(time_field="day", numbers=("amount",), categories=("weekday(day)",)), []
+    pieces = [read_features(piece, schema) for piece in read_pieces(tmp_path / "a.csv", None, shares.append)]
+    assert [each.numbers.item() for each in pieces] == [1234, 7, 1234.5]
+    assert [each.categories[0].item() for each in pieces] == [b"Wednesday", b"Thursday", b"Saturday"]
+    assert (shares, shares[-1]) == (sorted(shares), 1)

@@ -1,0 +1,43 @@
+"""The messages that send a dead letter through again. Each carries its record's first place, which names its alert."""
+
+from collections import defaultdict
+from typing import Annotated
+
+import msgspec
+import numpy as np
+
+from worker.events.records import Fault, Message, Records, Refusal
+
+_Int64 = Annotated[int, msgspec.Meta(ge=-1, le=2**63 - 1)]
+
+
+class _Envelope(msgspec.Struct, array_like=True):
+    topic: Annotated[str, msgspec.Meta(max_length=249)]
+    place: tuple[_Int64, _Int64, _Int64]
+    value: bytes
+
+
+_decode = msgspec.msgpack.Decoder(_Envelope).decode
+
+
+def wrap(letter: Refusal, topic: str) -> Message:
+    source = letter.source
+    envelope = _Envelope(source.topic, (source.partition, source.offset, letter.timestamp), letter.value)
+    return Message(topic, letter.key, msgspec.msgpack.encode(envelope))
+
+
+def unwrap(records: Records) -> tuple[list[Records], list[Refusal]]:
+    """The records as they first came, by topic."""
+    topics: defaultdict[str, list[tuple[bytes | None, _Envelope]]] = defaultdict(list)
+    refusals = []
+    for row in range(len(records)):
+        try:
+            envelope = _decode(records.value(row))
+            topics[envelope.topic].append((records.key(row), envelope))
+        except (msgspec.DecodeError, UnicodeError):
+            refusals.append(records.refusal(row, Fault.MALFORMED, "only `crad resend` may write to this topic"))
+    originals = [
+        Records.of(topic, np.array([each.place for _, each in sent]), [(key, each.value) for key, each in sent])
+        for topic, sent in topics.items()
+    ]
+    return originals, refusals

@@ -1,0 +1,80 @@
+"""The commented config that `crad init` writes."""
+
+import re
+from io import StringIO
+
+from ruamel.yaml import YAML
+
+from worker.files.inference import Inferred
+from worker.settings import EventSettings, Settings
+
+
+def _scalar(text: str) -> str:
+    """Quoted and on one line, unless every YAML reader would take it for this same text."""
+    if re.fullmatch(r"[A-Za-z_][\w./()]*", text, re.ASCII) and not re.fullmatch(
+        "(?i)y|n|yes|no|on|off|true|false|null", text
+    ):
+        return text
+    yaml, written = YAML(typ="safe", pure=True), StringIO()
+    yaml.default_style, yaml.width = '"', 2**31  # type: ignore[assignment]
+    yaml.dump(text, written)
+    return written.getvalue().rstrip("\n")
+
+
+def _setting(name: str, value: str | None, meaning: str, otherwise: str) -> str:
+    return f"  {name}: {_scalar(value)} # {meaning}" if value else f"  # {name}: FIELD # {otherwise}"
+
+
+def _list(name: str, items: dict[str, str], meaning: str) -> str:
+    lines = (f"    - {_scalar(item)}{f' # {note}' * bool(note)}" for item, note in items.items())
+    return "\n".join((f"  # {meaning}", f"  {name}:{' []' * (not items)}", *lines))
+
+
+def config_text(inferred: Inferred, given: EventSettings) -> str:
+    schema, defaults = inferred.schema, Settings.model_construct()
+    derived = {schema.hour: "From 0 to 23.", schema.weekday: "From Monday to Sunday."} if schema.time_field else {}
+    left_out = {name: f"It {role.value}." for name, role in inferred.left_out.items()}
+    events = (
+        _setting("id_field", schema.id_field, "Names the event in alerts and feedback.", "None was found."),
+        _setting("label_field", inferred.label_field, "Only files have it.", "None was found."),
+        _setting("time_field", schema.time_field, "When the event happened.", "None was found."),
+        f"  time_zone: {_scalar(schema.time_zone)} # Of the hour and the weekday, and of times that name no offset.",
+        *([f"  date_order: {given.date_order} # Of dates such as 01/02/2026."] if given.date_order else []),
+        _list(
+            "numbers",
+            {name: derived.get(name, "") for name in schema.numbers},
+            "Amounts and counts. Move codes, such as an MCC, to the categories.",
+        ),
+        _list("categories", {name: derived.get(name, "") for name in schema.categories}, "Values that have no order."),
+        _list(
+            "ignore",
+            dict.fromkeys(given.ignore, "") | left_out,
+            "Also put here whatever is known only after the payment.",
+        ),
+        "  guess: false # Columns that are not listed above are left out.",
+    )
+    return f"""\
+# Written by `crad init`. Check it, and then run `crad fit FILE --publish`.
+# A variable overrides the file: CRAD_KAFKA__GROUP_ID sets kafka.group_id.
+
+# What the model reads. Names must be those in the events on the topic; a nested field is a path, such as card.country.
+events:
+{chr(10).join(events)}
+
+alerts:
+  rate: {defaults.alerts.rate} # The share of traffic that may raise an alert.
+
+kafka:
+  bootstrap_servers: {defaults.kafka.bootstrap_servers}
+
+topics:
+  input: {defaults.topics.input}
+  alerts: {defaults.topics.alerts}
+
+redis:
+  url: {defaults.redis.url.get_secret_value()}
+
+# For Avro or Protobuf events:
+# schema_registry:
+#   url: http://localhost:8081
+"""

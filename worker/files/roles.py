@@ -1,0 +1,95 @@
+"""Guesses what one column holds, from its name and its values."""
+
+import re
+from enum import Enum
+
+import polars as pl
+
+from worker.events.values import BOOLEANS, NO_NUMBER
+from worker.files.cells import is_flat
+from worker.files.number_text import words
+from worker.files.time_text import EXCEL_DAYS, look_like_dates
+from worker.settings import is_field_name
+
+FEW_VALUES = 64
+TIME_NAME = re.compile(r"(?i:time|date|datum|stamp|epoch|created|(^|[\W_])(day|ts|at|on|when)$)|[a-z](At|Ts)$")
+CLOCK_NAME = re.compile(r"time|date|day|step|index|seq|^unnamed", re.IGNORECASE)
+
+_SAMPLE_ROWS = 10_000
+_FEWEST_TICKS = 31
+_MOST = 0.8
+_RECENT_EXCEL_DAYS = (40_179, 51_136)  # From 2010 to 2040. Under any name, little else stays within these.
+# Loose on purpose: a column of `$1,200.50` must be refused cell by cell, not quietly taken for categories.
+_DIGITS = r"(\d{1,3}([,'\s]\d{3})+(\.\d+)?|\d{1,3}([.'\s]\d{3})+(,\d+)?|\d*[.,]?\d+\.?)"
+_NUMBER = rf"^[-+\u2212(]?\p{{Sc}}?\s?[-+]?{_DIGITS}(e[-+]?\d+)?\s?[\p{{Sc}}%)-]?$"
+_ADDRESS = r"^\d{1,3}(\.\d{1,3}){3}$|^\+\d[\d\s-]{9,}$"
+_LONG_DIGITS = r"^(\d{13,}(\.0)?|\d[.,](\d{12,}|\d{4,5})e\+?1[2-8]|(\d{4}[ -]){3}\d+)$"
+_TIME_OF_DAY = r"^\d\d?:\d\d"
+_TIME_AS_NUMBER = r"^1[3-9]\d{8}(\d{3}){0,3}([.,]\d+)?$|^20\d\d(0[1-9]|1[0-2])[0-3]\d$"
+_ENTITIES = "account|card|customer|device|merchant|order|payment|phone|terminal|transaction|user"
+_ID_NAME = re.compile(rf"(^|[\W_])(id|ID|Id)$|[a-z]I[dD]$|(?i:({_ENTITIES})id$|^({_ENTITIES})[\W_]?(no|num|number)$)")
+_LABEL_NAME = re.compile(r"fraud|chargeback|^(class|target|label)$", re.IGNORECASE)
+_VERDICTS = [*BOOLEANS, "0", "1", "0.0", "1.0", "yes", "no", "fraud", "legit", "low_risk"]
+
+
+class Role(Enum):
+    """Those after the first two are reasons to leave a column out."""
+
+    NUMBER = "a number"
+    CATEGORY = "a category"
+    IDENTIFIER = "looks like an identifier"
+    TIME = "holds dates or times"
+    NESTED = "holds lists, objects or bytes"
+    EMPTY = "is empty"
+    LABEL_COPY = "copies the label, or gives it away"
+    LABEL_LIKE = "looks like a label; if it is the one to learn from, name it in events.label_field"
+    UNUSABLE_NAME = "has a quote, backslash, line break or too many dots in its name"
+    UNLISTED = "is not listed under events"
+
+
+def guess_role(column: pl.Series) -> Role:
+    if not is_field_name(column.name):
+        return Role.UNUSABLE_NAME
+    if not is_flat(column):
+        return Role.NESTED
+    if column.dtype.is_temporal():
+        return Role.TIME
+    present = column.drop_nulls()
+    sample = words(present.sample(min(len(present), _SAMPLE_ROWS), seed=0))
+    sample = sample.filter(~sample.is_in(NO_NUMBER))
+    if sample.is_empty():
+        return Role.EMPTY
+
+    def mostly(matches: str | pl.Series) -> bool:
+        return (sample.str.contains(matches) if isinstance(matches, str) else matches).sum() >= _MOST * len(sample)
+
+    distinct = sample.n_unique()
+    repeats = Role.IDENTIFIER if distinct > min(FEW_VALUES, len(sample) / 2) else Role.CATEGORY
+    if mostly(look_like_dates(sample)) or mostly(_TIME_OF_DAY) or _is_clock(present):
+        return Role.TIME
+    if _LABEL_NAME.search(column.name) and sample.is_in(_VERDICTS).all():
+        return Role.LABEL_LIKE
+    if _ID_NAME.search(column.name):
+        return repeats
+    if mostly(_TIME_AS_NUMBER) or _holds_excel_days(sample):
+        return Role.TIME
+    if mostly(_LONG_DIGITS):
+        return Role.IDENTIFIER
+    if mostly(_ADDRESS):
+        return repeats
+    if mostly(f"{_NUMBER}|^({'|'.join(BOOLEANS)}|-?inf(inity)?)$") and not sample.str.contains(r"^0\d+$").any():
+        return Role.NUMBER
+    return Role.IDENTIFIER if distinct > max(len(sample) / 2, 10) else Role.CATEGORY
+
+
+def _is_clock(column: pl.Series) -> bool:
+    """A count of seconds, days or rows. Later events would all lie beyond what the model has seen."""
+    if not CLOCK_NAME.search(column.name):
+        return False
+    values = column.cast(pl.Float64, strict=False).drop_nulls()
+    return values.is_sorted() and values.n_unique() > _FEWEST_TICKS
+
+
+def _holds_excel_days(sample: pl.Series) -> bool:
+    days = sample.str.replace(",", ".").cast(pl.Float64, strict=False).fill_null(0)
+    return days.is_between(*EXCEL_DAYS if TIME_NAME.search(sample.name) else _RECENT_EXCEL_DAYS).all()

@@ -1,0 +1,1 @@
+"""Avro and Protobuf events, in the wire format of Confluent's Schema Registry."""
