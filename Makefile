@@ -6,7 +6,7 @@ PACKAGES := --constraint constraints.txt --editable '.[avro,protobuf,demo,dev]'
 # Without cached bytecode, every process that the tests start would compile torch again.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: demo test lint bench-backlog bench-papers kafka constraints
+.PHONY: demo test lint bench-backlog bench-papers kafka schemas constraints
 
 demo: $(READY)
 	$(BIN)/crad demo
@@ -27,6 +27,9 @@ bench-papers: $(READY)
 
 kafka: $(READY)
 	$(BIN)/python -m scripts.kafka_broker
+
+schemas: $(READY)
+	$(BIN)/python -m scripts.json_schemas
 
 constraints: $(READY)
 	$(BIN)/uv pip compile pyproject.toml --quiet --all-extras --universal --python-version 3.11 \

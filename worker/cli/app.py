@@ -59,6 +59,14 @@ def demo(
 
 
 @app.command()
+def init(file: EventFile, config: Config = None) -> None:
+    """Write crad.yaml, with the id, time, label, numbers and categories that a sample of your events has."""
+    from worker.cli.init import init
+
+    init(config, file)
+
+
+@app.command()
 def fit(
     file: EventFile,
     out: Annotated[Path | None, typer.Option(metavar="MODEL", help="Where to write the model.")] = None,
@@ -159,6 +167,18 @@ def replay(
     from worker.cli.replay import replay
 
     replay(config, file, topic, key, rate)
+
+
+@app.command()
+def resend(
+    again: Annotated[bool, typer.Option("--again", help="Instead, take those that failed after a resend.")] = False,
+    dry_run: Annotated[bool, typer.Option("--dry-run", help="Only count them by reason.")] = False,
+    config: Config = None,
+) -> None:
+    """Send dead letters through the workers again, once their cause is mended."""
+    from worker.cli.resend import resend
+
+    resend(config, again, dry_run)
 
 
 @models.command()

@@ -1,6 +1,7 @@
+from contextlib import suppress
 from pathlib import Path
 
-from crad_models import Detector, dump_model, load_model
+from crad_models import Detector, ModelError, Schema, dump_model, load_model
 from worker.cli.output import console, progress_bar, show_inferred
 from worker.errors import CradError
 from worker.files.fitting import TrainingData
@@ -24,14 +25,28 @@ def fit(config: Path | None, file: Path, out: Path | None, seed: int, publish: b
 
     table = read_table(file, settings.events.date_order)
     data = dump_model(fit_aloud(TrainingData.read(table, settings), settings, seed))
-    version = load_model(data, "cpu").version
+    model = load_model(data, "cpu")
+    version = model.version
     if out:
         with replacing(out) as written:
             written.write(data)
         console.print(f"Wrote model {version} to {out}.")
     if store:
+        earlier = None
+        with suppress(CradError, ModelError):  # Publishing is also the mend for a damaged model.
+            earlier = store.description()
         store.publish(version, data)
         console.print(f"Published model {version}.")
+        if earlier:
+            _show_changes(earlier.event_schema, model.detector.schema)
+
+
+def _show_changes(earlier: Schema, schema: Schema) -> None:
+    for title, one, other in (("It newly reads", schema, earlier), ("It no longer reads", earlier, schema)):
+        if names := [name for name in one.fields if name not in other.fields]:
+            console.print(f"  {title}: {', '.join(names)}")
+    if earlier.id_field != schema.id_field:
+        console.print("  Its id field is another, so feedback on earlier events must use their earlier ids.")
 
 
 def fit_aloud(data: TrainingData, settings: Settings, seed: int) -> Detector:

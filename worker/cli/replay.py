@@ -17,7 +17,8 @@ def replay(config: Path | None, file: Path, topic: str, key: str | None, rate: f
     settings = load_settings(config)
     if not re.fullmatch(TOPIC_PATTERN, topic):
         raise CradError(f"{topic!r} is no topic name: use letters, digits, '.', '_' and '-'")
-    events = as_events(read_table(file), settings.events, topic, key, _serving_schema(settings))
+    table = read_table(file, settings.events.date_order)
+    events = as_events(table, settings.events, topic, key, _serving_schema(settings))
     with closing(Outbox(settings.kafka, create_topics=True)) as outbox:
         send_all(outbox, events, rate)
     console.print(f"Sent {outbox.sent:,} events to {topic}.")

@@ -33,18 +33,19 @@ Faults = dict[int, tuple[Fault, str]]
 
 @dataclass(frozen=True)
 class Events:
-    """Row by row, the records that could be read, their ids, their features and their own times."""
+    """Row by row, the records that could be read, their ids, their features and, if the schema names a field, their times."""
 
     records: Records
     ids: Texts
     features: Features
-    times: Times
+    times: Times | None = None
 
     def __len__(self) -> int:
         return len(self.ids)
 
     def __getitem__(self, rows: slice | NDArray[Any]) -> "Events":
-        return Events(self.records[rows], self.ids[rows], self.features[rows], self.times[rows])
+        times = None if self.times is None else self.times[rows]
+        return Events(self.records[rows], self.ids[rows], self.features[rows], times)
 
 
 @dataclass(frozen=True)
@@ -131,16 +132,16 @@ class EventDecoder:
     def _events(self, records: Records, columns: packed.Columns) -> Events:
         schema, (numbers, texts, spelled) = self._schema, columns
         count = len(schema.numbers)
-        times = from_epoch(numbers[:, count]) if schema.time_field else np.full(len(records), np.nan)
+        times = from_epoch(numbers[:, count]) if schema.time_field else None
         if spelled:
             is_time = spelled.columns == count
-            if is_time.any():
+            if times is not None:
                 times[spelled.rows[is_time]] = from_texts(spelled.texts[is_time], schema.time_zone)
             if not is_time.all():
                 numbers[spelled.rows[~is_time], spelled.columns[~is_time]] = spelled_numbers(spelled.texts[~is_time])
         ids = texts.pop() if schema.id_field else np.zeros(len(records), "S1")
         features = Features(numbers[:, :count], tuple(map(tidy_categories, texts)))
-        return Events(records, ids, with_calendar(features, times, schema) if schema.time_field else features, times)
+        return Events(records, ids, features if times is None else with_calendar(features, times, schema), times)
 
     def _check(self, events: Events, missing: NDArray[np.bool_]) -> Faults:
         schema, numbers, faults = self._schema, events.features.numbers, {}
@@ -151,8 +152,9 @@ class EventDecoder:
             row, field = divmod(cell, len(schema.numbers))
             rule = "must be a number, written like 1234.5" if numbers[row, field] == NOT_A_NUMBER else NUMBER_RULE
             faults[row] = Fault.INVALID_FIELD, f"`{schema.numbers[field]}` {rule}"
-        for row in np.flatnonzero(np.isinf(events.times)).tolist():
-            faults[row] = Fault.INVALID_FIELD, f"`{schema.time_field}` {TIME_RULE}"
+        if events.times is not None:
+            for row in np.flatnonzero(np.isinf(events.times)).tolist():
+                faults[row] = Fault.INVALID_FIELD, f"`{schema.time_field}` {TIME_RULE}"
         if events.ids.itemsize > LONGEST_ID:
             for row in np.flatnonzero(np.strings.str_len(events.ids) > LONGEST_ID).tolist():
                 faults[row] = Fault.INVALID_FIELD, f"`{schema.id_field}` {ID_RULE}"
@@ -164,7 +166,7 @@ class EventDecoder:
             counts = dict(zip(schema.fields, missing.sum(axis=0).tolist(), strict=True))
         if schema.id_field:
             counts[schema.id_field] = int((events.ids == b"").sum())
-        if schema.time_field:
+        if schema.time_field and events.times is not None:
             counts = {name: count for name, count in counts.items() if name not in schema.derived}
             counts[schema.time_field] = int(np.isnan(events.times).sum())
         return counts
