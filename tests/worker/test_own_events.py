@@ -44,13 +44,14 @@ AVRO = avro_record(
     card=avro_record("Card", device=["null", "string"], payments="int", declines="int"),
 )
 _TOP = ("id", "int64"), ("amount", "string"), ("at", ".google.protobuf.Timestamp"), ("shop", ".Shop"), ("card", ".Card")
+_CARD = ("device", "string"), ("payments", "int32"), ("declines", "int32")
 PROTOBUF = message_type(
     "Payment",
     timestamp_pb2,
     f"""name: "payment.proto" syntax: "proto3" dependency: "google/protobuf/timestamp.proto"
     message_type {{ name: "Payment" {proto_fields(*_TOP)} }}
     message_type {{ name: "Shop" {proto_fields(("kind", "string"), ("entry", "string"), ("abroad", "bool"))} }}
-    message_type {{ name: "Card" {proto_fields(("device", "string"), ("payments", "int32"), ("declines", "int32"))} }}""",
+    message_type {{ name: "Card" {proto_fields(*_CARD)} }}""",
 )
 
 

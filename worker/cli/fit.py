@@ -1,7 +1,7 @@
 from contextlib import suppress
 from pathlib import Path
 
-from crad_models import Detector, ModelError, Schema, dump_model, load_model
+from crad_models import Detector, Schema, dump_model, load_model
 from worker.cli.output import console, progress_bar, show_inferred
 from worker.errors import CradError
 from worker.files.fitting import TrainingData
@@ -33,7 +33,7 @@ def fit(config: Path | None, file: Path, out: Path | None, seed: int, publish: b
         console.print(f"Wrote model {version} to {out}.")
     if store:
         earlier = None
-        with suppress(CradError, ModelError):  # Publishing is also the mend for a damaged model.
+        with suppress(CradError):  # Publishing is also the mend for a damaged model.
             earlier = store.description()
         store.publish(version, data)
         console.print(f"Published model {version}.")

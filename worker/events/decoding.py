@@ -33,7 +33,7 @@ Faults = dict[int, tuple[Fault, str]]
 
 @dataclass(frozen=True)
 class Events:
-    """Row by row, the records that could be read, their ids, their features and, if the schema names a field, their times."""
+    """Row by row, the records that could be read, their ids, their features and, with a time field, their times."""
 
     records: Records
     ids: Texts

@@ -8,7 +8,7 @@ import numpy as np
 
 from worker.events.records import Fault, Message, Records, Refusal
 
-_Int64 = Annotated[int, msgspec.Meta(ge=-1, le=2**63 - 1)]
+_Int64 = Annotated[int, msgspec.Meta(ge=-(2**63), le=2**63 - 1)]
 
 
 class _Envelope(msgspec.Struct, array_like=True):

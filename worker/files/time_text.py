@@ -81,7 +81,8 @@ def _as_iso(table: Table, column: pl.Series, text: pl.Series) -> pl.Series:
     order = table.date_order or (shown[0] if shown else None)
     if not order:
         parts = text.str.extract_groups(f"^{_WEEKDAY}{_ORDERED_DATES['day_first']}").struct.unnest()
-        rule = "the order of its parts is in doubt; set events.date_order (or CRAD_EVENTS__DATE_ORDER) to day_first or month_first"
+        mend = "set events.date_order (or CRAD_EVENTS__DATE_ORDER) to day_first or month_first"
+        rule = f"the order of its parts is in doubt; {mend}"
         table.refuse(column, parts["day"].cast(pl.Int8) != parts["month"].cast(pl.Int8), rule)
     dates = (*_PLAIN_DATES, _ORDERED_DATES[order or "day_first"])
     return pl.select(pl.coalesce(_rewritten(text, date) for date in dates))[:, 0]
