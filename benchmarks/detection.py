@@ -1,6 +1,7 @@
 """The default detector beside tree ensembles, on tasks that are given as folders.
 
     python -m benchmarks.detection FOLDER [--models crad,lightgbm,...] [--tasks a,b] [--seeds 0,1]
+    python -m benchmarks.detection --simulated
 
 FOLDER/TASK/SEED holds train.parquet (`event_id`, features, `label`), test.parquet (no labels) and truth.parquet
 (`event_id`, `truth`, `weight`). It prints each model's AUPRC in percent, as a mean over the seeds.
@@ -22,8 +23,12 @@ from numpy.typing import NDArray
 from sklearn.ensemble import ExtraTreesClassifier, IsolationForest
 from sklearn.metrics import average_precision_score
 
-from crad_models import AlertKind, Label, Recipe
+from crad_models import AlertBudget, AlertKind, Label, Recipe, fit_detector
 from crad_models.distillation import Distillation
+from crad_models.features import Labels
+from crad_models.grading import Grading
+from worker.demo.simulator import simulate
+from worker.demo.traffic import labelled_history
 from worker.files.cells import read_features
 from worker.files.fitting import TrainingData
 from worker.files.reader import read_table
@@ -59,7 +64,7 @@ class Task:
 def crad(task: Task, recipe: Recipe, without: tuple[Label, ...] = ()) -> Figures:
     """As `crad fit` with no options. Rows with a label in `without` lose it."""
     data = TrainingData.read(task.train, Settings())
-    data = replace(data, labels=np.where(np.isin(data.labels, without), Label.UNLABELLED, data.labels).astype(np.int8))
+    data = replace(data, labels=_less(data.labels, without))
     detector = data.fit(Settings(), task.seed, lambda done: None, recipe)
     scores = detector.score(read_features(task.test, detector.schema))
     fraud = task.truth["truth"].to_numpy() == 1
@@ -68,6 +73,37 @@ def crad(task: Task, recipe: Recipe, without: tuple[Label, ...] = ()) -> Figures
         figures[f"{kind.name.lower()}_alerts"] = float((scores.kind == kind).sum())
         figures[f"{kind.name.lower()}_fraud"] = float((scores.kind == kind)[fraud].sum())
     return figures
+
+
+def held_out(task: Task) -> Figures:
+    """Fits on 70% of the training file. The rest is fresh traffic with the same mix, which the test file is not."""
+    data, settings = TrainingData.read(task.train, Settings()), Settings()
+    kept = np.random.default_rng(task.seed).random(len(data.labels)) < 0.7
+    seen = replace(data, features=data.features[kept], labels=data.labels[kept])
+    detector = seen.fit(settings, task.seed, lambda done: None)
+    return {
+        "auprc": task.auprc(detector.score(read_features(task.test, detector.schema)).score),
+        "alerts": float(detector.score(data.features[~kept]).alert.sum()),
+        "alerts_asked_for": settings.alerts.rate * float((~kept).sum()),
+    }
+
+
+def simulated() -> None:
+    """Prints the alert rate on two million fresh payments, and on their low-risk and fraudulent kinds."""
+    rng, name = np.random.default_rng(0), Path("simulated")
+    data = TrainingData.read(Table.of(name, labelled_history(500_000, rng)), Settings())
+    fresh = simulate(2_000_000, rng, "new")
+    schema, labels = data.inferred.schema, data.labels
+    features = read_features(Table.of(name, fresh), schema)
+    for rate, without in ((1e-4, ()), (1e-3, ()), (5e-3, ()), (5e-3, (Label.LOW_RISK,))):
+        detector = fit_detector(schema, data.features, _less(labels, without), budget=AlertBudget(rate=rate))
+        alert = detector.score(features).alert
+        by_truth = (f"{truth}={alert[fresh['truth'] == truth].mean():.2%}" for truth in ("low_risk", "fraud"))
+        print(f"asked={rate:.2%}", f"low_risk_labels={not without}", f"all={alert.mean():.4%}", *by_truth, flush=True)
+
+
+def _less(labels: Labels, without: tuple[Label, ...]) -> Labels:
+    return np.where(np.isin(labels, without), Label.UNLABELLED, labels).astype(np.int8)
 
 
 def classifier(task: Task, make: Callable[[], Any]) -> Figures:
@@ -95,28 +131,38 @@ _LIGHTGBM = partial(
     n_jobs=1,
     verbose=-1,
 )
+_ONE_CENTRE = Recipe(gad=replace(Recipe().gad, dual_centre=False), distillation=Distillation(second_centre_weight=0))
 MODELS: dict[str, Callable[[Task], Figures]] = {
     "crad": partial(crad, recipe=Recipe()),
     "lightgbm": partial(classifier, make=_LIGHTGBM),
     "extratrees": partial(classifier, make=partial(ExtraTreesClassifier, 200, min_samples_leaf=3, random_state=0)),
     "iforest": isolation_forest,
+    "held-out": held_out,
     "no-labels": partial(crad, recipe=Recipe(), without=tuple(Label)),
     "no-cleaning": partial(crad, recipe=Recipe(most_cleaned=0)),
     "no-gad-ensemble": partial(crad, recipe=Recipe(members=0)),
-    "no-neighbours": partial(crad, recipe=Recipe(distillation=Distillation(gad_weight=1, neighbour_weight=0))),
-    "no-blends": partial(crad, recipe=Recipe(distillation=Distillation(blends=0))),
+    "no-neighbours": partial(crad, recipe=Recipe(grading=Grading(neighbour_weight=0))),
+    "no-forest": partial(crad, recipe=Recipe(grading=Grading(forest_weight=0))),
+    "no-blends": partial(crad, recipe=Recipe(grading=Grading(blends=0))),
+    "one-centre": partial(crad, recipe=_ONE_CENTRE),
+    "no-low-risk-labels": partial(crad, recipe=Recipe(), without=(Label.LOW_RISK,)),
 }
 
 
 def main() -> None:
     words = partial(str.split, sep=",")
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
-    parser.add_argument("folder", type=Path)
+    source = parser.add_mutually_exclusive_group(required=True)
+    source.add_argument("folder", type=Path, nargs="?")
+    source.add_argument("--simulated", action="store_true", help="measure alert rates on simulated payments")
     parser.add_argument("--models", type=words, default=list(MODELS)[:4], help=f"any of {', '.join(MODELS)}")
     parser.add_argument("--tasks", type=words)
     parser.add_argument("--seeds", type=words)
     args = parser.parse_args()
     torch.set_num_threads(1)
+    if args.simulated:
+        simulated()
+        return
     for model in args.models:
         means = []
         for name in args.tasks or sorted(path.name for path in args.folder.iterdir()):

@@ -3,7 +3,10 @@
 import torch
 from torch import Tensor
 
+from crad_models.encoding import Encoder
 from crad_models.networks import draw
+
+_JITTERED_SHARE, _FARTHEST_JITTER = 0.6, 0.7
 
 
 def blends(rows: Tensor, fraud: Tensor, field_of_column: Tensor, count: int) -> Tensor:
@@ -15,6 +18,17 @@ def blends(rows: Tensor, fraud: Tensor, field_of_column: Tensor, count: int) -> 
         made.append(_crossed(first, second, field_of_column, round(crossed * count)))
         made.append(_between(first, second, round(between * count)))
     return torch.cat(made)
+
+
+def jittered(made: Tensor, rows: Tensor, encoder: Encoder) -> Tensor:
+    """Moves the numbers of most of `made` by part of the gap between two of `rows`.
+
+    Blends lie within the rows that made them, and fresh events often do not.
+    """
+    count, numbers = len(made), rows[:, : encoder.number_count]
+    chosen, part = torch.rand(2, count, 1, device=made.device)
+    step = (chosen < _JITTERED_SHARE) * part * _FARTHEST_JITTER * (draw(numbers, count) - draw(numbers, count))
+    return encoder.with_numbers(made, made[:, : encoder.number_count] + step)
 
 
 def _crossed(first: Tensor, second: Tensor, field_of_column: Tensor, count: int) -> Tensor:

@@ -42,9 +42,7 @@ def raw_scores(encoder: Encoder, networks: Networks, features: Features) -> tupl
     """Each event's score and novelty."""
     results = torch.empty(2, len(features), device=encoder.device)
     for block in _blocks(len(features), encoder.device):
-        encoded = encoder(features[block])
-        results[0, block] = networks.score(encoded)
-        results[1, block] = networks.novelty(encoded)
+        results[0, block], results[1, block] = networks.score_and_novelty(encoder(features[block]))
     score, novelty = results.cpu().numpy()
     return score, novelty
 

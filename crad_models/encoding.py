@@ -63,6 +63,7 @@ class Encoder:
         self._bin_usual = floats([float(high <= numbers[field].median) for field, _, high in bins])
         self._widths = [len(numbers), len(flagged), len(one_hot), len(bins)]
 
+        self.number_count = len(numbers)
         self.compact_width = sum(self._widths[:-1])
         # For distances between rows. A scaled number spans several units, and every other column one.
         self.column_scale = torch.ones(sum(self._widths), device=device)
@@ -81,14 +82,24 @@ class Encoder:
         distance = ((values - self._median) / self._spread).clamp_(-_FARTHEST, _FARTHEST)
         torch.copysign(distance.abs().log1p_(), distance, out=scaled)
 
-        torch.index_select(values, 0, self._bin_field, out=bins)
-        bins.sub_(self._bin_start).div_(self._bin_width).clamp_(0, 1).sub_(self._bin_usual)
+        self._fill_bins(values, bins)
 
         if self._vocabularies:
             pairs = zip(self._vocabularies, features.categories, strict=True)
             columns = np.stack([each.columns(texts) for each, texts in pairs]) + self._one_hot_starts[:, None]
             one_hot.zero_().scatter_(0, torch.from_numpy(columns).to(self.device), 1.0)
         return encoded.T
+
+    def with_numbers(self, rows: Tensor, scaled: Tensor) -> Tensor:
+        """Encoded rows with other scaled numbers, and the bins that go with those."""
+        values = scaled.T.abs().expm1().copysign(scaled.T) * self._spread + self._median
+        bins = rows.new_empty(self._widths[-1], len(rows))
+        self._fill_bins(values.contiguous(), bins)
+        return torch.cat([scaled, rows[:, self.number_count : self.compact_width], bins.T], dim=1)
+
+    def _fill_bins(self, values: Tensor, bins: Tensor) -> None:
+        torch.index_select(values, 0, self._bin_field, out=bins)
+        bins.sub_(self._bin_start).div_(self._bin_width).clamp_(0, 1).sub_(self._bin_usual)
 
     def _numbers(self, features: Features) -> Tensor:
         given, expected = (

@@ -90,6 +90,7 @@ class Gad(Estimator):
     eta: Weight = 1.0
     marginal_share: Share = 0.02
     input_dropout: Share = 0.0
+    target_mixup: Share = 0.0
 
     def transform(self, X: Table) -> Floats:
         """Φ(x): each row's embedding."""
@@ -159,10 +160,17 @@ class Gad(Estimator):
                 selection.consider(self.network_, in_blocks(self._score, selection.rows))
 
     def _loss(self, pool: Tensor, auxiliary: Tensor, targets: Tensor, a: Tensor | None) -> Tensor:
-        batches = [draw(pool, self.pool_batch), draw(auxiliary, self.auxiliary_batch), draw(targets, self.target_batch)]
+        batches = [draw(pool, self.pool_batch), draw(auxiliary, self.auxiliary_batch), self._mixed(targets)]
         sizes = [len(batch) for batch in batches]
         pool, auxiliary, targets = self.network_(self._thinned(torch.cat(batches))).split(sizes)
         return objective(pool, auxiliary, targets, self.c_, a, self.eta)
+
+    def _mixed(self, targets: Tensor) -> Tensor:
+        """A batch of targets, each moved up to `target_mixup` of the way to another."""
+        batch = draw(targets, self.target_batch)
+        if not self.target_mixup:
+            return batch
+        return batch.lerp(draw(targets, len(batch)), self.target_mixup * torch.rand_like(batch[:, :1]))
 
     def _thinned(self, rows: Tensor) -> Tensor:
         if not self.input_dropout:

@@ -12,6 +12,8 @@ from crad_models.errors import ModelError
 from crad_models.networks import Layers
 from crad_models.scoring import Networks
 
+_STACKS = "gad", "remoteness", "crgan.encoder", "crgan.generator"
+
 
 @dataclass(frozen=True)
 class Model:
@@ -23,9 +25,9 @@ class Model:
 
 def dump_model(detector: Detector) -> bytes:
     networks = detector.networks
-    named = {"gad": networks.gad, "crgan.encoder": networks.encoder, "crgan.generator": networks.generator}
-    tensors = {"crgan.scale": networks.novelty_scale}
-    for name, layers in named.items():
+    stacks = networks.gad, networks.remoteness, networks.encoder, networks.generator
+    tensors = {"crgan.scale": networks.novelty_scale, "number_range": networks.number_range}
+    for name, layers in zip(_STACKS, stacks, strict=True):
         for index, (weight, bias) in enumerate(layers):
             tensors |= {f"{name}.{index}.weight": weight, f"{name}.{index}.bias": bias}
     return pack(detector.description, {name: tensor.contiguous().cpu().numpy() for name, tensor in tensors.items()})
@@ -50,7 +52,8 @@ def _assemble(archive: Archive, device: torch.device) -> Detector:
         depth = sum(key.startswith(f"{name}.") for key in archive.weights) // 2
         return [(tensor(f"{name}.{index}.weight"), tensor(f"{name}.{index}.bias")) for index in range(depth)]
 
-    networks = Networks(layers("gad"), layers("crgan.encoder"), layers("crgan.generator"), tensor("crgan.scale"))
+    gad, remoteness, encoder, generator = map(layers, _STACKS)
+    networks = Networks(gad, remoteness, encoder, generator, tensor("crgan.scale"), tensor("number_range"))
     detector = Detector(archive.description, networks)
     trial = detector.score(detector.usual_event)
     if not np.isfinite([trial.score, trial.novelty]).all():

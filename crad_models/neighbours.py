@@ -9,59 +9,58 @@ from collections.abc import Iterator
 import torch
 from torch import Tensor
 
-from crad_models.encoding import Encoder
+from crad_models.metric import Metric
 from crad_models.networks import squared_norm
 
 _MOST_ORDINARY, _MOST_FRAUD = 16_000, 2000
 _GROUPS = 4
-_TINY_GROUPS, _TINY_GROUP_ROWS = 200, 5
+_MOST_WITHOUT_FRAUD, _TINY_GROUP_ROWS = 1600, 5
+_OUTLIER_SHARE = 0.15
 _NEAREST_FRAUDS = 3
 _FRAUD_POWER = 0.8  # Below 1, so that a row far from everything counts as suspect.
 _FLOOR = 0.05  # Keeps exact repeats from giving infinite ratios.
 _BLOCK_ROWS = 256
 
 
-def column_weights(ordinary: Tensor, fraud: Tensor, field_of_column: Tensor) -> Tensor:
-    """Stretches the columns, and the fields, on which fraud differs most; less so with few labels to go by."""
-    if not len(fraud):
-        return ordinary.new_ones(ordinary.shape[1])
-    spread = ordinary.std(dim=0) + fraud.std(dim=0, correction=0)
-    effect = (fraud.mean(dim=0) - ordinary.mean(dim=0)).abs() / (spread + 0.05) + 0.5 / len(fraud) ** 0.5
-    of_field = torch.zeros_like(effect).scatter_reduce_(0, field_of_column, effect, "amax")[field_of_column]
-    effect = (effect * of_field).sqrt()
-    weights: Tensor = (effect / effect.mean()) ** 0.7 / (2 * spread + 0.2).sqrt()
-    return weights
-
-
 class Neighbours:
     """`ordinary` and `fraud` must be in random order: only the first of very many are kept."""
 
-    def __init__(self, ordinary: Tensor, fraud: Tensor, encoder: Encoder) -> None:
-        scale = encoder.column_scale
-        self._weights = scale * column_weights(ordinary * scale, fraud * scale, encoder.field_of_column)
-        if len(fraud):
-            self._groups, size = _GROUPS, min(len(ordinary), _MOST_ORDINARY) // _GROUPS
-        else:
-            # Nothing was cleaned, so anomalies have their like among these rows. Tiny groups rarely hold one.
-            self._groups, size = min(_TINY_GROUPS, len(ordinary) // _TINY_GROUP_ROWS), _TINY_GROUP_ROWS
-        kept = self._groups * size
-        self._ordinary = ordinary[:kept] * self._weights
-        self._fraud = fraud[:_MOST_FRAUD] * self._weights
+    def __init__(self, ordinary: Tensor, fraud: Tensor, metric: Metric) -> None:
+        self._metric = metric
+        most = _MOST_ORDINARY if len(fraud) else _MOST_WITHOUT_FRAUD
+        self._ordinary = metric(ordinary[:most])
+        self._fraud = metric(fraud[:_MOST_FRAUD])
 
-    def log_ratio(self, rows: Tensor, *, are_ordinary: bool = False, are_fraud: bool = False) -> Tensor:
-        """Higher is more like fraud. If the rows are one of the two sets, in order, none is its own neighbour."""
-        rows = rows * self._weights
-        # The mean of each group's nearest is as steady as that of the nearest few, and needs no sort.
-        to_ordinary = [
-            squared.unflatten(1, (self._groups, -1)).amin(dim=2)
-            for squared in _squared_distances(rows, self._ordinary, are_ordinary)
-        ]
+    def log_distance_and_ratio(
+        self, rows: Tensor, *, are_ordinary: bool = False, are_fraud: bool = False
+    ) -> tuple[Tensor, Tensor]:
+        """The distance from the nearer of the two sets, and the ratio of that from ordinary rows to that from fraud.
+
+        If the rows are one of the two sets, in order, none is its own neighbour.
+        """
+        rows = self._metric(rows)
+        blocks = _squared_distances(rows, self._ordinary, are_ordinary)
+        group_rows = max(2, len(self._ordinary) // _GROUPS)
         if not len(self._fraud):
-            return _log_mean_distance(to_ordinary)
+            # Anomalies may have their like among these rows, which tiny groups rarely hold.
+            sizes = group_rows, _TINY_GROUP_ROWS
+            distance = torch.cat([(_to_groups(each, sizes[0]) + 2 * _to_groups(each, sizes[1])) / 3 for each in blocks])
+            return distance, distance
+        distance = torch.cat([_to_groups(each, group_rows) for each in blocks])
         apart = are_fraud and len(self._fraud) > 1
         count = min(_NEAREST_FRAUDS, len(self._fraud) - apart)
         to_fraud = [each.topk(count, largest=False).values for each in _squared_distances(rows, self._fraud, apart)]
-        return _log_mean_distance(to_ordinary) - _FRAUD_POWER * _log_mean_distance(to_fraud)
+        from_fraud = _log_mean_distance(torch.cat(to_fraud))
+        return torch.minimum(distance, from_fraud), distance - _FRAUD_POWER * from_fraud
+
+
+def without_outliers(rows: Tensor, metric: Metric) -> tuple[Tensor, Tensor]:
+    """Cleaning for when no fraud is known: the rows, still in their random order, and apart from them the farthest."""
+    mapped = metric(rows)
+    blocks = _squared_distances(mapped, mapped[:_MOST_WITHOUT_FRAUD], same_rows=True)
+    distance = torch.cat([_to_groups(each, _TINY_GROUP_ROWS) for each in blocks])
+    outlying = distance > distance.quantile(1 - _OUTLIER_SHARE)
+    return rows[~outlying], rows[outlying]
 
 
 def _squared_distances(rows: Tensor, others: Tensor, same_rows: bool) -> Iterator[Tensor]:
@@ -74,5 +73,10 @@ def _squared_distances(rows: Tensor, others: Tensor, same_rows: bool) -> Iterato
         yield squared
 
 
-def _log_mean_distance(squared: list[Tensor]) -> Tensor:
-    return (torch.cat(squared).clamp(min=0).sqrt().mean(dim=1) + _FLOOR).log()
+def _to_groups(squared: Tensor, group_rows: int) -> Tensor:
+    """The mean of each group's nearest is as steady as that of the nearest few, and needs no sort."""
+    return _log_mean_distance(squared.unfold(1, group_rows, group_rows).amin(dim=2))
+
+
+def _log_mean_distance(squared: Tensor) -> Tensor:
+    return (squared.clamp(min=0).sqrt().mean(dim=1) + _FLOOR).log()

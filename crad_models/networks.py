@@ -1,6 +1,6 @@
 """The default networks, and the plain form that they take for scoring."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from itertools import pairwise
 
 import torch
@@ -46,10 +46,20 @@ def fold(network: nn.Module) -> Layers:
     return layers
 
 
-def forward(layers: Sequence[tuple[Tensor, Tensor]], rows: Tensor) -> Tensor:
-    for weight, bias in layers[:-1]:
+def on_scaled_inputs(layers: Layers, scale: Tensor) -> Layers:
+    """Layers that give for `rows` what `layers` give for `rows * scale`."""
+    (weight, bias), *rest = layers
+    return [(weight * scale, bias), *rest]
+
+
+def activations(hidden: Layers, rows: Tensor) -> Tensor:
+    for weight, bias in hidden:
         rows = functional.leaky_relu_(functional.linear(rows, weight, bias), SLOPE)
-    return functional.linear(rows, *layers[-1])
+    return rows
+
+
+def forward(layers: Layers, rows: Tensor) -> Tensor:
+    return functional.linear(activations(layers[:-1], rows), *layers[-1])
 
 
 @torch.no_grad()

@@ -6,24 +6,47 @@ from dataclasses import dataclass
 from torch import Tensor
 
 from crad_models import crgan
-from crad_models.networks import Layers, forward, squared_norm
+from crad_models.networks import Layers, activations, forward, squared_norm
 
 Scorer = Callable[[Tensor], Tensor]
+
+# A number about three times as far from the median as any in training adds 10, which is near a usual cut-off.
+_EXCESS_WEIGHT = 10.0
 
 
 @dataclass(frozen=True)
 class Networks:
+    """`remoteness` is a second head on the last hidden layer of `gad`.
+
+    `number_range` holds the lowest and the highest scaled value of each number in training.
+    """
+
     gad: Layers
+    remoteness: Layers
     encoder: Layers
     generator: Layers
     novelty_scale: Tensor
+    number_range: Tensor
 
     def score(self, encoded: Tensor) -> Tensor:
         """The squared distance from the centre."""
         return squared_norm(forward(self.gad, encoded))
 
     def novelty(self, encoded: Tensor) -> Tensor:
-        """CR-GAN's score, from the compact columns."""
+        return self.score_and_novelty(encoded)[1]
+
+    def score_and_novelty(self, encoded: Tensor) -> tuple[Tensor, Tensor]:
+        hidden = activations(self.gad[:-1], encoded)
+        score, remoteness = (squared_norm(forward(head, hidden)) for head in (self.gad[-1:], self.remoteness))
+        return score, remoteness + self._crgan_score(encoded) + self._excess(encoded)
+
+    def _crgan_score(self, encoded: Tensor) -> Tensor:
         compact = encoded[:, : self.encoder[0][0].shape[1]]
         codes = forward(self.encoder, compact)
         return crgan.novelty(compact, codes, forward(self.generator, codes), self.novelty_scale)
+
+    def _excess(self, encoded: Tensor) -> Tensor:
+        """The networks can all but ignore a field that says nothing of known fraud, however extreme its value."""
+        low, high = self.number_range
+        numbers = encoded[:, : len(low)]
+        return _EXCESS_WEIGHT * squared_norm(numbers - numbers.clamp(low, high))

@@ -2,17 +2,19 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
-from itertools import count
+from itertools import count, cycle
 
 import torch
 from torch import Tensor
 
 from crad_models.crgan import CrGan
 from crad_models.device import seeded
-from crad_models.distillation import Distillation, Mix, distil, lessons
+from crad_models.distillation import Distillation, Mix, distil
 from crad_models.encoding import Encoder
 from crad_models.gad import Gad
-from crad_models.networks import fold
+from crad_models.grading import Grading, lessons
+from crad_models.metric import column_weights
+from crad_models.networks import Layers, OnStep, fold, on_scaled_inputs
 from crad_models.scoring import Networks
 from crad_models.sets import Sets
 
@@ -28,9 +30,8 @@ def _crgan() -> CrGan:
 
 def _gad() -> Gad:
     return Gad(
-        widths=(64, 32, 16), pretraining_steps=60, steps=300, steps_per_epoch=50, learning_rate=2e-3,
-        weight_decay=0.01, pool_batch=256, auxiliary_batch=16, target_batch=64, eta=1.0,
-        marginal_share=0.02, input_dropout=0.2,
+        pretraining_steps=20, steps=250, steps_per_epoch=50, learning_rate=3e-3, weight_decay=0.01, pool_batch=192,
+        auxiliary_batch=16, target_batch=32, eta=1.0, marginal_share=0.02, input_dropout=0.2, target_mixup=0.5,
     )  # fmt: skip
 
 
@@ -39,7 +40,10 @@ class Recipe:
     crgan: CrGan = field(default_factory=_crgan)
     gad: Gad = field(default_factory=_gad)
     distillation: Distillation = field(default_factory=Distillation)
-    members: int = 3
+    grading: Grading = field(default_factory=Grading)
+    members: int = 4
+    # The members take these in turn. A linear one does best on a handful of labels, and a deep one on hundreds.
+    member_widths: tuple[tuple[int, ...], ...] = ((16,), (64, 32, 16))
     most_cleaned: float = 0.03
     most_rows_per_label: int = 100_000
     most_calibration_rows: int = 2_000_000
@@ -63,14 +67,23 @@ def train(
     suspect = hidden_fraud(of_unlabelled, of_fraud, recipe.most_cleaned)
     cleaned = sets._replace(unlabelled=sets.unlabelled[~suspect])
 
-    members = [
-        replace(recipe.gad, random_state=seed * member_count + member).fit_sets(cleaned, on_step=on_step).folded()
-        for member in range(member_count)
-    ]
+    members = _members(cleaned, encoder, recipe, seed, on_step) if member_count else []
     with seeded(seed, encoder.device):
-        taught = lessons(cleaned, sets.unlabelled[suspect], members, encoder, mix, recipe.distillation)
-        scorer = distil(taught, recipe.distillation, on_step)
-    return Networks(scorer, fold(gan.encoder_), fold(gan.generator_), gan.scale_), int(suspect.sum())
+        taught = lessons(cleaned, sets.unlabelled[suspect], members, encoder, mix, recipe.grading)
+        scorer, remoteness = distil(taught, recipe.distillation, on_step)
+    number_range = torch.stack(torch.cat([rows[:, : encoder.number_count] for rows in sets]).aminmax(dim=0))
+    networks = Networks(scorer, remoteness, fold(gan.encoder_), fold(gan.generator_), gan.scale_, number_range)
+    return networks, int(suspect.sum())
+
+
+def _members(sets: Sets, encoder: Encoder, recipe: Recipe, seed: int, on_step: OnStep) -> list[Layers]:
+    weights = column_weights(torch.cat([sets.everyday(), sets.low_risk]), sets.fraud, encoder)
+    weighted = Sets(*(rows * weights for rows in sets))
+    members = []
+    for index, widths in zip(range(recipe.members), cycle(recipe.member_widths), strict=False):
+        member = replace(recipe.gad, widths=widths, random_state=seed * recipe.members + index)
+        members.append(on_scaled_inputs(member.fit_sets(weighted, on_step=on_step).folded(), weights))
+    return members
 
 
 def hidden_fraud(unlabelled: Tensor, fraud: Tensor, most: float) -> Tensor:

@@ -8,15 +8,28 @@ import pytest
 import torch
 from sklearn.metrics import average_precision_score, roc_auc_score
 
-from crad_models import AlertKind, Features, Label, ModelError, Recipe, Schema, dump_model, fit_detector, load_model
+from crad_models import (
+    AlertBudget,
+    AlertKind,
+    Features,
+    Label,
+    ModelError,
+    Recipe,
+    Schema,
+    dump_model,
+    fit_detector,
+    load_model,
+)
 from crad_models.distillation import Distillation
+from crad_models.grading import Grading
 from worker.files.cells import read_features
 from worker.files.table import Table
 
 QUICK = Recipe(
     replace(Recipe().crgan, steps=30),
     replace(Recipe().gad, pretraining_steps=10, steps=30),
-    Distillation(blends=500, steps=50),
+    Distillation(steps=50),
+    Grading(trees=8, blends=500),
     members=1,
 )
 SCHEMA = Schema(numbers=("a", "b", "c"))
@@ -57,6 +70,14 @@ def test_a_category_matches_in_any_case_and_unicode_form():
     assert len({*scores[[0, 2, 5]]}) == 3
 
 
+def test_it_fits_on_categories_alone():
+    shops = np.array([b"odd"] * 10 + [b"books", b"food"] * 145)
+    features = Features(np.empty((300, 0)), (shops,))
+    detector = fit_detector(Schema(numbers=(), categories=("shop",)), features, blobs(300, frauds=5)[1], recipe=QUICK)
+    scores = load_model(dump_model(detector)).detector.score(features).score
+    assert scores[:10].min() > scores[10:].max()
+
+
 def test_cleaning_keeps_unlabelled_fraud_from_being_learned_as_normal():
     features, labels = blobs(4000, frauds=100)
     labels[10:] = Label.UNLABELLED
@@ -69,7 +90,9 @@ def test_cleaning_keeps_unlabelled_fraud_from_being_learned_as_normal():
 def test_a_field_that_only_fraud_lacks_is_learned():
     features, labels = Features(np.random.default_rng(0).normal(size=(5000, 3))), blobs(5000, frauds=20)[1]
     features.numbers[:20, 2] = np.nan
-    detector = fit_detector(SCHEMA, features, labels, recipe=replace(QUICK, distillation=Distillation(steps=400)))
+    detector = fit_detector(
+        SCHEMA, features, labels, recipe=replace(QUICK, distillation=Distillation(steps=400), grading=Grading())
+    )
     fresh = Features(np.random.default_rng(1).normal(size=(100, 3)) * [1, 1, np.nan])
     assert detector.score(fresh).alert.mean() > 0.8
 
@@ -82,7 +105,7 @@ def test_low_risk_labels_cut_alerts_on_their_kind():
 
     features, labels = traffic(0)
     harmless = Features(np.random.default_rng(1).normal(size=(200, 3)) / 2 + [4, 4, 5])
-    recipe = replace(QUICK, crgan=Recipe().crgan, distillation=Distillation(blends=5000, steps=500))
+    recipe = replace(QUICK, crgan=Recipe().crgan, distillation=Distillation(steps=500), grading=Grading(blends=5000))
     before = fit_detector(SCHEMA, features, labels, recipe=recipe).score(harmless)
     labels[12:32] = Label.LOW_RISK
     after = fit_detector(SCHEMA, features, labels, recipe=recipe).score(harmless)
@@ -98,6 +121,23 @@ def test_an_extreme_past_burst_does_not_silence_alerts_on_later_fraud():
     later = Features(np.random.default_rng(1).normal(size=(100, 3)) + np.array([6, 6, 0]))
     assert (detector.score(later).kind == AlertKind.TARGET).sum() >= 5
     assert detector.score(features[:50]).risk.min() > 0.97
+
+
+def test_novel_alerts_catch_a_new_kind_while_known_fraud_overflows_the_budget():
+    features, labels = blobs(6000, frauds=120)
+    features.numbers[:120, :2] += 4
+    labels[40:] = Label.UNLABELLED
+    recipe = replace(Recipe(), members=2, distillation=Distillation(steps=600), grading=Grading(blends=10_000))
+    detector = fit_detector(SCHEMA, features, labels, recipe=recipe)
+    new_kind = Features(np.random.default_rng(1).normal(size=(200, 3)) / 2 + [-6, 5, 0])
+    assert (detector.score(new_kind).kind == AlertKind.NOVEL).mean() > 0.7
+    assert detector.score(Features(np.array([[0.0, 0, -30]]))).kind[0] == AlertKind.NOVEL
+
+
+def test_a_budget_of_one_in_ten_thousand_holds_on_fresh_traffic():
+    features, labels = blobs(600_000, frauds=30)
+    detector = fit_detector(SCHEMA, features, labels, budget=AlertBudget(rate=1e-4), recipe=QUICK)
+    assert 1e-4 / 1.5 < detector.score(blobs(2_000_000, frauds=100, seed=1)[0]).alert.mean() < 1e-4 * 1.5
 
 
 def test_reasons_name_the_fields_that_drove_the_score():

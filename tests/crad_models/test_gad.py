@@ -26,6 +26,16 @@ def test_objective_divides_by_all_rows():
     assert objective(POOL, AUXILIARY, TARGETS, C, A, eta=10).item() == pytest.approx((46 + 1.3125) / 5, rel=1e-5)
 
 
+@pytest.mark.parametrize("mixup", [0.0, 0.5])
+def test_mixup_shows_the_network_targets_between_the_labelled_ones(mixup):
+    seen = []
+    network = perceptron(1, 2)
+    network.register_forward_pre_hook(lambda _, rows: seen.append(rows[0]))
+    model = Gad(network=network, pretraining_steps=0, steps=5, target_mixup=mixup, random_state=0)
+    model.fit([[0.0]] * 8 + [[10.0], [20.0]], [None] * 8 + ["fraud"] * 2)
+    assert ((torch.cat(seen) - 15).abs() < 4).any() == bool(mixup)
+
+
 def test_a_target_as_far_out_as_the_second_centre_is_easy():
     assert is_easy(torch.tensor([[1.0, 2.0], [1.0, 1.99]]), C, A).tolist() == [True, False]
 
