@@ -11,8 +11,7 @@ import os
 import subprocess
 import sys
 import time
-from collections.abc import Iterator
-from dataclasses import replace
+from collections.abc import Iterable, Iterator
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
 
@@ -49,7 +48,7 @@ _SPAN = timedelta(days=119)
 def log_records(model: Model, numbers: range, total: int) -> Iterator[tuple[None, bytes]]:
     payments = simulate(_RECORD_EVENTS * _DISTINCT_RECORDS, np.random.default_rng(1), "")
     features = read_features(Table.of(Path("payments"), payments), model.detector.schema)
-    places = replace(records_of(dict.fromkeys(range(_RECORD_EVENTS), b"")), topic=Settings().topics.input)
+    places = records_of(dict.fromkeys(range(_RECORD_EVENTS), b""), Settings().topics.input)
     for number in numbers:
         some = features[number % _DISTINCT_RECORDS :: _DISTINCT_RECORDS]
         ids = np.strings.add(b"event-", (number * _RECORD_EVENTS + np.arange(_RECORD_EVENTS)).astype("S10"))
@@ -81,7 +80,7 @@ def measure(model: Model, data: bytes, events: int) -> None:
                 lambda: outsider.committed(trainer_group(settings), topics.scored) >= count - behind, 3600, 1
             )
             print(f"{events:,} events: indexed and sampled in {cpu_seconds(trainer):.0f} CPU s", flush=True)
-            cases = {
+            cases: dict[str, Iterable[int]] = {
                 "100 on the last hour's events": events - 1 - rng.choice(events // (119 * 24), 100, replace=False),
                 "1 on a 90-day-old event": [round(events * 29 / 119)],
                 "1,000 spread over the log": rng.choice(events, 1000, replace=False),

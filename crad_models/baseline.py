@@ -46,6 +46,10 @@ class NumberBins(_Bins):
         edges = tuple(np.unique(np.quantile(present, quantiles, method="lower")).tolist()) if len(present) else ()
         return cls(edges=edges, shares=tuple(_count_numbers(edges, values) / len(values)))
 
+    @property
+    def missing(self) -> float:
+        return self.shares[-1]
+
     def count(self, values: Floats) -> Counts:
         return _count_numbers(self.edges, values)
 
@@ -68,6 +72,10 @@ class CategoryBins(_Bins):
         values = tuple(distinct[i].decode() for i in np.argsort(-counts)[:_MOST_VALUES] if counts[i] >= fewest)
         return cls(values=values, shares=tuple(_count_texts(values, texts) / len(texts)))
 
+    @property
+    def missing(self) -> float:
+        return self.shares[self.values.index("")] if "" in self.values else 0
+
     def count(self, texts: Texts) -> Counts:
         return _count_texts(self.values, texts)
 
@@ -76,6 +84,10 @@ class Baseline(Frozen):
     numbers: tuple[NumberBins, ...]
     categories: tuple[CategoryBins, ...]
     score: NumberBins
+
+    @property
+    def fields(self) -> tuple[NumberBins | CategoryBins, ...]:
+        return self.numbers + self.categories
 
     @classmethod
     def of(cls, traffic: Features, score: Floats) -> Self:

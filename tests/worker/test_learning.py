@@ -122,6 +122,7 @@ def test_verdicts_in_any_order_are_joined_and_outlive_redis_and_the_trainer(real
         return (datetime.now(UTC) - timedelta(days=days)).isoformat()
 
     ids, records = payments["event_id"], as_records(payments[:3000])
+    enclosed = json.loads(records[9][1]) | {"amount": "7.5"}
     with real.worker(CRAD_LABELS__MOST_WAITING="2") as worker:
         worker.wait_until(worker.ready)
         real.outsider.send(real.topics.scored, [(None, b"not of crad's making")])
@@ -131,12 +132,13 @@ def test_verdicts_in_any_order_are_joined_and_outlive_redis_and_the_trainer(real
         tell(real, say(1, "legit"), say(2, "fraud", source="chargeback", labelled_at=ago(5)), say(2, "legit"))
         tell(
             real,
-            {"event_id": "gone", "label": "fraud", "event": {"amount": "7.5"}},
-            say(3, "fraud", event={"amount": 1}),
+            {"event_id": "gone", "label": "fraud", "event": enclosed},
+            say(3, "fraud", event=enclosed),
+            say(2600, "legit", event=enclosed),
         )
         assert crad("label", "never", "Fraud").status == 0
         wanted = {ids[0]: "fraud", ids[1]: "legit", ids[2]: "fraud", ids[3]: "fraud", "gone": "fraud"}
-        wanted |= {ids[2500]: "unmatched", "never": "unmatched"}
+        wanted |= {ids[2600]: "legit", ids[2500]: "unmatched", "never": "unmatched"}
         worker.wait_until(lambda: sets(real) == wanted)
         assert [json.loads(line)["event_id"] for line in crad("labels", "--unmatched").out.splitlines()] == [
             ids[2500],
@@ -153,8 +155,9 @@ def test_verdicts_in_any_order_are_joined_and_outlive_redis_and_the_trainer(real
         wanted[ids[2500]] = "low_risk"
         worker.wait_until(lambda: sets(real) == wanted)
         assert published.serving() == model.version
-        amounts = [stored(real)[each][1].values["amount"] for each in (ids[3], ids[2500], "gone")]
-        assert amounts == pytest.approx([payments["amount"][3], payments["amount"][2500], 7.5])
+        worker.wait_until(lambda: stored(real)[ids[2600]][1].stage == "joined")
+        amounts = [stored(real)[each][1].values["amount"] for each in (*ids[[3, 2500, 2600]], "gone")]
+        assert amounts == pytest.approx([*payments["amount"][[3, 2500, 2600]], 7.5])
 
         tell(real, {"event_id": "nor this", "label": "fraud"}, {"event_id": "or that", "label": "fraud"})
         worker.wait_until(lambda: worker.metrics()["crad_labels_expired_total"] == 1)

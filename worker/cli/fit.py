@@ -2,6 +2,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from crad_models import Detector, Schema, dump_model, load_model
+from worker.cli.models import publish_file
 from worker.cli.output import console, progress_bar, show_inferred
 from worker.errors import CradError
 from worker.files.fitting import TrainingData
@@ -35,8 +36,7 @@ def fit(config: Path | None, file: Path, out: Path | None, seed: int, publish: b
         earlier = None
         with suppress(CradError):  # Publishing is also the mend for a damaged model.
             earlier = store.description()
-        store.publish(version, data)
-        console.print(f"Published model {version}.")
+        publish_file(settings, version, data)
         if earlier:
             _show_changes(earlier.event_schema, model.detector.schema)
 

@@ -55,7 +55,7 @@ def _from_file(path: Path, settings: Settings, source: Source | None, analyst: s
 
     if not path.exists():
         raise CradError(f"there is no file {path}; to label one event, give its id and fraud, legit or low_risk")
-    messages = read_verdicts(read_table(path), settings.events, source, analyst)
+    messages = read_verdicts(read_table(path, settings.events.date_order), settings.events, source, analyst)
     if not messages:
         raise CradError(f"{path} has no row with a label")
     return messages

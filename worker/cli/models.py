@@ -1,3 +1,5 @@
+import logging
+from contextlib import suppress
 from pathlib import Path
 
 from rich.table import Table
@@ -6,40 +8,58 @@ from worker.cli.output import console
 from worker.errors import CradError
 from worker.registry.catalogue import Catalogue, Entry, Refit
 from worker.registry.store import ModelStore
-from worker.settings import load_settings
+from worker.settings import Settings, load_settings
 
 _TIME = "%Y-%m-%d %H:%M:%S UTC"
 _NONE = "no model is published; run `crad fit FILE --publish`"
 
 
-def _store(config: Path | None) -> ModelStore:
-    settings = load_settings(config)
-    return ModelStore(settings.redis, settings.refit.keep_models)
+def _back_up(settings: Settings) -> None:
+    """Brings Redis and the copy in Kafka into line. If Kafka or the input topic is not there yet, a worker will."""
+    from worker.registry.backup import Backup
+    from worker.stream.topics import prepare_topics
+
+    logging.getLogger("kafka").setLevel(logging.CRITICAL)
+    with suppress(CradError):
+        Backup(settings, prepare_topics(settings, only=settings.topics.models)).reconcile()
+
+
+def _store(settings: Settings) -> ModelStore:
+    store = ModelStore(settings.redis, settings.refit.keep_models)
+    if not store.revision():
+        _back_up(settings)
+    return store
+
+
+def publish_file(settings: Settings, version: str, data: bytes) -> None:
+    ModelStore(settings.redis, settings.refit.keep_models).publish(version, data)
+    console.print(f"Published model {version}.")
+    _back_up(settings)
 
 
 def publish(config: Path | None, model: str) -> None:
     from worker.files.models import read_model
 
-    store, path = _store(config), Path(model)
+    settings, path = load_settings(config), Path(model)
     if not path.exists() and model.isalnum():
+        store = _store(settings)
         data = store.file(store.catalogue().entry(model).version)
     else:
         data = path.read_bytes()
-    version = read_model(path, data, "cpu").version
-    store.publish(version, data)
-    console.print(f"Published model {version}.")
+    publish_file(settings, read_model(path, data, "cpu").version, data)
 
 
 def rollback(config: Path | None) -> None:
-    store = _store(config)
+    store = _store(settings := load_settings(config))
     for version in store.catalogue().served[-2:-1]:
         store.description(version)  # Refuses a damaged one.
     console.print(f"Model {store.change(Catalogue.roll_back).serving} is serving again.")
     console.print("Until you run `crad models publish`, a refit that passes the gate waits for your approval.")
+    _back_up(settings)
 
 
 def list_models(config: Path | None) -> None:
-    catalogue = _store(config).catalogue()
+    catalogue = _store(load_settings(config)).catalogue()
     for entry in reversed(catalogue.models):
         console.print(_summary(entry, catalogue))
     if not catalogue.models:
@@ -47,7 +67,7 @@ def list_models(config: Path | None) -> None:
 
 
 def show(config: Path | None, version: str | None) -> None:
-    store = _store(config)
+    store = _store(load_settings(config))
     catalogue = store.catalogue()
     if not (version := version or catalogue.serving):
         raise CradError(_NONE)

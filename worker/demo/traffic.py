@@ -73,7 +73,7 @@ def simulated(seed: int) -> Traffic:
 
 def from_file(path: Path, settings: EventSettings, seed: int) -> Traffic:
     """A random split. Events that have no id of their own, or share one, are named by their place in the file."""
-    table = read_table(path)
+    table = read_table(path, settings.date_order)
     labels = read_labels(table, settings.label_field)
     if not (labels == Label.FRAUD).any():
         raise CradError(f"{path} has no fraud in a `{settings.label_field}` column, so alerts could not be checked")

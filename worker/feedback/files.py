@@ -7,7 +7,7 @@ import polars as pl
 from crad_models import Label
 from worker.errors import CradError
 from worker.feedback.message import Feedback, Source
-from worker.files.cells import read_ids, read_labels, texts
+from worker.files.cells import read_ids, read_labels, read_times, texts
 from worker.files.number_text import words
 from worker.files.table import Table
 from worker.settings import EventSettings
@@ -22,7 +22,7 @@ def read_verdicts(table: Table, settings: EventSettings, source: Source | None, 
     labels = _labels(table, settings, source)
     table.refuse(table.frame[id_field], (ids == "") & (labels != Label.UNLABELLED), "a verdict needs its event's id")
     columns = ids, labels, _sources(table, source), _optional(table, "analyst", analyst)
-    times = (_times(table, name) for name in ("labelled_at", "event_time"))
+    times = (_times(table, name, settings.time_zone) for name in ("labelled_at", "event_time"))
     return [
         Feedback(event_id, Label(label).name.lower(), *rest)  # type: ignore[arg-type]
         for event_id, label, *rest in zip(*columns, *times, strict=True)
@@ -52,5 +52,8 @@ def _sources(table: Table, default: Source | None) -> pl.Series:
     return sources
 
 
-def _times(table: Table, name: str) -> pl.Series:
-    return _optional(table, name, None)
+def _times(table: Table, name: str, zone: str) -> pl.Series:
+    if not table.find(name):
+        return pl.repeat(None, len(table), eager=True)
+    milliseconds = pl.Series(read_times(table, name, zone)).fill_nan(None).cast(pl.Int64)
+    return milliseconds.cast(pl.Datetime("ms", "UTC")).dt.to_string("iso:strict")

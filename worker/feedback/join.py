@@ -23,7 +23,7 @@ class Join:
         self._ledger = ledger
         self._settings = settings
         self.unsearched = set(ledger.store.ids("new"))
-        self._unmatched = set(ledger.store.ids("unmatched"))
+        self._unmatched = {*ledger.store.ids("unmatched"), *ledger.store.ids("enclosed")}
         self._wanted: Wanted | None = None
 
     def hear(self, verdicts: list[Verdict]) -> int:
@@ -51,19 +51,23 @@ class Join:
         self._join(found)
 
     def search(self, log: FeatureLog) -> None:
-        """One that the log lacks is joined to the event that came with it, if one did."""
         self.match(log.find(hash_texts(self.unsearched)))
         for ids in _batches(self.unsearched):
             absent = self._ledger.get(ids).items()
-            self._write({each: replace(it, stage="joined" if it.values else "unmatched") for each, it in absent})
+            self._write({each: replace(it, stage="enclosed" if it.values else "unmatched") for each, it in absent})
         self.unsearched.clear()
 
     def expire(self) -> int:
         """Drops those that have waited too long, and the oldest of too many. Says how many."""
         store, earliest = self._ledger.store, datetime.now(UTC) - timedelta(days=self._settings.wait_days)
-        expired = {*store.unmatched_since(earliest), *store.ids("unmatched", but_newest=self._settings.most_waiting)}
+        expired = {
+            *store.waiting_since("unmatched", earliest),
+            *store.ids("unmatched", but_newest=self._settings.most_waiting),
+        }
         for ids in _batches(expired):
             self._write(dict.fromkeys(ids))
+        for ids in _batches(set(store.waiting_since("enclosed", earliest))):
+            self._write({each: replace(it, stage="joined") for each, it in self._ledger.get(ids).items()})
         return len(expired)
 
     def _join(self, found: dict[str, tuple[dict[str, float | str], bool]]) -> None:

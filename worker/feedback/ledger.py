@@ -40,11 +40,21 @@ class Ledger:
             self._catch_up()
 
     def _catch_up(self) -> None:
+        overtaken: dict[str, Verdict] = {}
         for records, after in self._reader.read(self._reader.since(self._position)):
-            latest = {record.key: record for record in records if record.key}
-            gone = [key.decode(errors="replace") for key, record in latest.items() if record.value is None]
-            verdicts = sound((record for record in latest.values() if record.value is not None), read_verdict)
-            changes = dict.fromkeys(gone) | {verdict.event_id: verdict for _, verdict in verdicts}
-            self.store.apply(changes, self._position, after)
+            ids = [(record.key or b"").decode(errors="replace") for record in records]
+            latest: dict[str, Verdict | None] = {**self.get(ids)}
+            for each, record in zip(ids, records, strict=True):
+                if record.value is None:
+                    latest[each] = None
+                    continue
+                for _, verdict in sound([record], read_verdict):
+                    if (known := latest.get(each)) and known.progress > verdict.progress:
+                        overtaken[each] = known  # A trainer that stalled and lost its lease wrote this late.
+                    else:
+                        latest[each] = verdict
+                        overtaken.pop(each, None)
+            self.store.apply(latest, self._position, after)
             self._position = after
             self.store.trim(self._most)
+        self.write(overtaken)  # Or compaction would keep only the late record.

@@ -1,7 +1,7 @@
 """Turns records of the feedback topic into verdicts, and says why it refuses the others."""
 
 from collections.abc import Sequence
-from datetime import UTC, datetime
+from datetime import UTC, datetime, timedelta
 
 import msgspec
 from kafka.consumer.fetcher import ConsumerRecord
@@ -14,6 +14,8 @@ from worker.events.loose import records_of
 from worker.events.records import OFFSET, Fault, Refusal, Source
 from worker.feedback.message import Feedback, read_time
 from worker.feedback.verdict import Values, Verdict
+
+_CLOCK_SLACK = timedelta(days=2)
 
 _decode = msgspec.json.Decoder(Feedback).decode
 
@@ -28,7 +30,7 @@ def values_at(columns: Arrays, row: int) -> Values:
 def read_feedback(
     records: Sequence[ConsumerRecord], schema: Schema, now: datetime
 ) -> tuple[list[Verdict], list[Refusal]]:
-    """Records with a null value are skipped. Of an enclosed event, only the model's fields are kept."""
+    """Records with a null value are skipped. One whose enclosed event cannot be read gives a verdict and a refusal."""
     verdicts: dict[int, Verdict] = {}
     faults: dict[int, tuple[Fault, str]] = {}
     events: dict[int, bytes] = {}
@@ -48,25 +50,29 @@ def read_feedback(
     if events:
         decoded = EventDecoder(schema).decode(records_of(events))
         columns = by_name(schema, decoded.events.features)
-        for index, row in enumerate(decoded.events.records.table[:, OFFSET].tolist()):
-            verdicts[row].values = values_at(columns, index)
+        whole = decoded.events.features.missing().mean(axis=1) < 0.5  # A few fields, sent as a reminder, are no event.
+        for index in whole.nonzero()[0].tolist():
+            verdicts[decoded.events.records.table[index, OFFSET]].values = values_at(columns, index)
         for refusal in decoded.refusals:
             if refusal.fault is not Fault.NO_FEATURES:
-                faults[refusal.source.offset] = refusal.fault, f"in `event`, {refusal.reason}"
+                faults[refusal.source.offset] = refusal.fault, f"in `event`, {refusal.reason}; only the verdict is kept"
 
     refusals = [_refusal(records[row], *faults[row]) for row in sorted(faults)]
-    return [verdict for row, verdict in verdicts.items() if row not in faults], refusals
+    return list(verdicts.values()), refusals
 
 
 def _as_verdict(feedback: Feedback, sent_ms: int, now: datetime) -> Verdict:
     """With no `labelled_at` the record's own time serves, which is the same when the record is read again."""
     sent = datetime.fromtimestamp(sent_ms / 1000, UTC) if 0 < sent_ms < 2**42 else now
+    labelled_at = sent if feedback.labelled_at is None else read_time("labelled_at", feedback.labelled_at)
+    if labelled_at > max(sent, now) + _CLOCK_SLACK:  # It would outrank every correction.
+        raise msgspec.ValidationError("Expected a time that is not in the future - at `$.labelled_at`")
     return Verdict(
         event_id=str(feedback.event_id),
         label=feedback.label,
         source=feedback.source or "analyst",
         analyst=None if feedback.analyst is None else str(mask_value(feedback.analyst)),
-        labelled_at=sent if feedback.labelled_at is None else read_time("labelled_at", feedback.labelled_at),
+        labelled_at=labelled_at,
         event_time=None if feedback.event_time is None else read_time("event_time", feedback.event_time),
         changed_at=now,
     )

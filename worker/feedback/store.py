@@ -12,7 +12,7 @@ import msgspec
 
 from worker.errors import UnavailableError
 from worker.feedback.message import LabelName
-from worker.feedback.verdict import Verdict, read_verdict, write_verdict
+from worker.feedback.verdict import Stage, Verdict, read_verdict, write_verdict
 from worker.storage.connection import Storage
 
 Offsets = dict[int, int]
@@ -27,7 +27,7 @@ class LabelStore:
     def __init__(self, storage: Storage) -> None:
         self._storage = storage
         self._verdicts, self._position = storage.key("labels:verdicts"), storage.key("labels:position")
-        self._sets = {name: storage.key(f"labels:{name}") for name in (*SETS, "changed")}
+        self._sets = {name: storage.key(f"labels:{name}") for name in (*SETS, "enclosed", "changed")}
 
     def position(self) -> Offsets:
         with self._storage.client() as client:
@@ -45,9 +45,11 @@ class LabelStore:
         ranks: defaultdict[str, dict[str, float]] = defaultdict(dict)
         kept = {each: verdict for each, verdict in changes.items() if verdict}
         for each, verdict in kept.items():
-            if verdict.stage == "joined":
+            if verdict.usable:
                 ranks[verdict.label][each] = min(verdict.labelled_at, verdict.changed_at).timestamp()
-            ranks["changed" if verdict.stage == "joined" else verdict.stage][each] = verdict.changed_at.timestamp()
+                ranks["changed"][each] = verdict.changed_at.timestamp()
+            if verdict.stage != "joined":
+                ranks[verdict.stage][each] = verdict.changed_at.timestamp()
 
         def attempt(transaction: Any) -> None:
             _expect(transaction.get(self._position), before)
@@ -71,13 +73,13 @@ class LabelStore:
                     transaction.execute()
 
     def ids(self, name: str, but_newest: int = 0) -> list[str]:
-        """One of `SETS`, oldest first."""
+        """Of a label, or of a stage before `joined`, oldest first."""
         with self._storage.client() as client:
             return [each.decode() for each in client.zrange(self._sets[name], 0, -1 - but_newest)]
 
-    def unmatched_since(self, time: datetime) -> list[str]:
+    def waiting_since(self, stage: Stage, time: datetime) -> list[str]:
         with self._storage.client() as client:
-            return [each.decode() for each in client.zrangebyscore(self._sets["unmatched"], "-inf", time.timestamp())]
+            return [each.decode() for each in client.zrangebyscore(self._sets[stage], "-inf", time.timestamp())]
 
     def verdicts(self, name: str) -> Iterator[Verdict]:
         ids = self.ids(name)

@@ -11,8 +11,10 @@ from worker.formats import Versioned, read_stored
 
 Values = dict[str, float | str]
 
-Stage = Literal["new", "unmatched", "joined"]
-"""`new`: the feature log has yet to be searched. `unmatched`: it was, so only an event still to come can match."""
+Stage = Literal["new", "unmatched", "enclosed", "joined"]
+"""`new`: the feature log has yet to be searched. `unmatched`: it was, so only an event still to come can match.
+`enclosed`: so too, but until one does, the event that came with the verdict serves.
+"""
 
 
 class Verdict(Versioned):
@@ -33,13 +35,22 @@ class Verdict(Versioned):
     def rank(self) -> tuple[bool, datetime]:
         return self.source == "chargeback", self.labelled_at
 
+    @property
+    def usable(self) -> bool:
+        return self.stage in ("enclosed", "joined")
+
+    @property
+    def progress(self) -> tuple[tuple[bool, datetime], bool]:
+        """It never falls from one stored state to the next."""
+        return self.rank, self.stage == "joined"
+
 
 def weigh(known: Verdict | None, heard: Verdict) -> Verdict | None:
     """What to store now, or None if nothing changes. An outranked verdict can still bring the event's values."""
     if known is None:
         return heard
     winner = heard if heard.rank >= known.rank else known
-    stage: Stage = "joined" if known.stage == "unmatched" and heard.values else known.stage
+    stage: Stage = "enclosed" if known.stage == "unmatched" and heard.values else known.stage
     stored = replace(
         winner, stage=stage, values=known.values or heard.values, alerted=known.alerted, changed_at=known.changed_at
     )

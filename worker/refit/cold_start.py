@@ -21,6 +21,7 @@ from worker.registry.catalogue import Catalogue
 from worker.registry.store import ModelStore
 from worker.settings import Settings
 from worker.stream.reader import Reader
+from worker.wire.transcoder import Transcoder
 
 log = logging.getLogger(__name__)
 
@@ -32,7 +33,9 @@ _EVENTS_TO_INFER_FROM = 10_000
 def cold_start(settings: Settings, size_limit: int) -> None:
     store = ModelStore(settings.redis, settings.refit.keep_models)
     with training_lease(settings) as lease:
-        values = _sample(settings)
+        values = [
+            each for each in Transcoder(settings.schema_registry).as_json(_sample(settings)) if isinstance(each, bytes)
+        ]
         schema = _infer(values, settings)
         features = EventDecoder(schema).decode(records_of(dict(enumerate(values)))).events.features
         log.info("fitting a first model on %d events, with the fields %s", len(features), ", ".join(schema.fields))
@@ -49,7 +52,7 @@ def cold_start(settings: Settings, size_limit: int) -> None:
                 catalogue.add(version, "cold start")
                 catalogue.serve(version)
 
-        Backup(settings, store, size_limit).reconcile()
+        Backup(settings, size_limit).reconcile()
         store.change(serve_unless_preceded, {version: data}, lease)
 
 

@@ -22,7 +22,7 @@ _MATERIAL = 0.02
 _TOLERATED_LOSS = 0.05
 _MOST_MISSED_WEIGHT = 5
 _WIDE = 4  # A new kind of fraud may push old kinds past the cut-off, but not past this many budgets.
-_RATE_FACTOR, _RECENT_FACTOR = 1.5, 3
+_RATE_FACTOR, _RECENT_FACTOR, _SILENT_FACTOR = 1.5, 3, 10
 _FLAT = 1e-3
 
 
@@ -73,9 +73,17 @@ class Gate:
     def rule(self) -> Ruling:
         if reason := self._broken():
             return Ruling("refused", reason, [])
-        if reason := self._off_rate() or self._worse():
+        if reason := self._off_rate():
+            return Ruling("refused", reason, self._figures())
+        if self._wakes_a_silent_champion():
+            return Ruling("passed", "it catches known fraud, and the champion hardly alerts at all", self._figures())
+        if reason := self._worse():
             return Ruling("refused", reason, self._figures())
         if not self.champion.knows_fraud:
+            if self.fraud.held_out.any() and not self._beats_chance():
+                return Ruling(
+                    "kept", "it ranks held-out fraud no better than chance, so the labels may be wrong", self._figures()
+                )
             return Ruling("passed", "it is sound, and the champion knew no fraud", self._figures())
         if (frauds := self.fraud.held_out.sum()) < FEWEST_FRAUDS:
             reason = f"too little evidence: the hold-out has {frauds} frauds, and a verdict takes {FEWEST_FRAUDS}"
@@ -106,10 +114,24 @@ class Gate:
             )
         return None
 
+    def _wakes_a_silent_champion(self) -> bool:
+        """The fraud that such a champion knows is no longer in the traffic, so it is no yardstick."""
+        before, now = (trial.fraud.alert[self.fraud.held_out] for trial in (self.champion, self.challenger))
+        silent = self.champion.calm.alert.mean() < self.rate / _SILENT_FACTOR
+        return bool(silent) and Change.between(before, now).rose() and self._beats_chance()
+
+    def _beats_chance(self) -> bool:
+        caught = self._caught(_WIDE)[1][self.fraud.held_out]
+        by_chance = len(caught) * min(1, _WIDE * self.rate)
+        return bool(caught.sum() > min(by_chance + 3 * np.sqrt(by_chance), (by_chance + len(caught)) / 2))
+
     def _worse(self) -> str | None:
         before, now = (each[self.fraud.established] for each in self._caught(_WIDE))
         if Change.between(before, now).fell(_TOLERATED_LOSS):
-            return "it is worse: it has lost fraud that was known before, so the newer labels may be wrong"
+            return (
+                "it is worse: it has lost fraud that was known before, so the newer labels may be wrong, or "
+                "show more fraud than alerts.rate covers"
+            )
         if self._recall.fell():
             return "it is worse: it catches less of the known fraud at the same alert rate"
         silenced, false = self._only_by(self.champion, self.challenger)

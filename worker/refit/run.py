@@ -39,7 +39,7 @@ def training_lease(settings: Settings) -> Iterator[Lease]:
 
 def refit(settings: Settings, size_limit: int, trigger: str, seed: int, progress: Progress) -> Refit:
     store = ModelStore(settings.redis, settings.refit.keep_models)
-    backup = Backup(settings, store, size_limit)
+    backup = Backup(settings, size_limit)
     with training_lease(settings) as lease:
         backup.reconcile()
         record, files = _contest(settings, store, size_limit, trigger, seed, progress)
@@ -57,6 +57,7 @@ def refit(settings: Settings, size_limit: int, trigger: str, seed: int, progress
             catalogue.refits.append(record)
 
         store.change(conclude, files, lease)
+    backup.reconcile()
     return record
 
 

@@ -7,14 +7,15 @@ the same time cannot undo one another.
 import logging
 from collections import defaultdict
 from collections.abc import Iterator
-from contextlib import closing, suppress
+from contextlib import closing
+from copy import deepcopy
 
 import msgspec
 
 from crad_models import ModelError
 from crad_models.archive import unpack
-from worker.errors import CradError
 from worker.events.records import Message
+from worker.formats import DamagedError
 from worker.registry.catalogue import Catalogue
 from worker.registry.store import ModelStore, read_catalogue
 from worker.settings import Settings
@@ -27,9 +28,9 @@ _KEY_BYTES = 512
 
 
 class Backup:
-    def __init__(self, settings: Settings, store: ModelStore, size_limit: int) -> None:
+    def __init__(self, settings: Settings, size_limit: int) -> None:
         self._settings = settings
-        self._store = store
+        self._store = ModelStore(settings.redis, settings.refit.keep_models)
         self._part_size = size_limit - _KEY_BYTES
         self._agreed: int | None = None
 
@@ -42,12 +43,28 @@ class Backup:
         copies = {name: read_catalogue(data) for name, data in blobs.items() if name.startswith("catalogue-")}
         copy, live = max(copies.values(), key=lambda each: each.revision, default=Catalogue()), self._store.catalogue()
         if copy.revision > live.revision:
-            self._store.restore(copy, blobs)
+            self._store.restore(live := copy, blobs)
             log.warning("Redis had lost the models; they are restored from Kafka, with %s serving", copy.serving)
         elif live.revision > copy.revision:
+            merged = deepcopy(live)
+            merged.absorb(copy)
+            merged.prune(self._settings.refit.keep_models)
+            if _versions(merged) - _versions(live):
+                live = self._store.change(lambda catalogue: catalogue.absorb(copy), blobs)
             gone = {*copies, *(_versions(copy) - _versions(live))}
             self._save(live, _versions(live) - blobs.keys(), [key for name in gone for key in parts.get(name, ())])
-        self._agreed = max(copy.revision, live.revision)
+        if damaged := {each: blobs[each] for each in _versions(live) & blobs.keys() if not self._sound(each)}:
+            self._store.restore(live, damaged)
+            log.warning("Redis held damaged files of %s; they are restored from Kafka", ", ".join(damaged))
+        self._agreed = live.revision
+
+    def _sound(self, version: str) -> bytes | None:
+        """Its file, unless that is damaged or has been pruned."""
+        try:
+            unpack(data := self._store.file(version))
+        except (DamagedError, ModelError):
+            return None
+        return data
 
     def _read(self) -> dict[str, dict[bytes, bytes]]:
         """A key is the input topic, a name, a part's number and the count of parts."""
@@ -66,9 +83,7 @@ class Backup:
         """Files go first, so that a catalogue in the topic never names one that is not there yet."""
         with closing(Outbox(self._settings.kafka)) as outbox:
             for version in new:
-                with suppress(CradError, ModelError):  # Pruned since, or damaged.
-                    unpack(data := self._store.file(version))
-                    outbox.send(self._parts(version, data))
+                outbox.send(self._parts(version, self._sound(version) or b""))
             outbox.deliver([])
             outbox.deliver(self._parts(f"catalogue-{catalogue.revision}", msgspec.json.encode(catalogue)))
             outbox.deliver(Message(self._settings.topics.models, key, None) for key in outdated)

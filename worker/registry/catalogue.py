@@ -84,6 +84,14 @@ class Catalogue(Versioned):
             raise CradError("no model served before this one, so there is nothing to go back to")
         self.entry(self.served.pop()).rolled_back = self.held = True
 
+    def absorb(self, older: "Catalogue") -> None:
+        """Takes in what only the older one has, as it does if Redis lost data and someone then published."""
+        lost = [entry for entry in older.models if entry.version not in {each.version for each in self.models}]
+        self.served = [entry for entry in older.served if entry in {each.version for each in lost}] + self.served
+        self.models = sorted(lost + self.models, key=lambda entry: entry.stored_at)
+        refits = {each.started_at: each for each in older.refits + self.refits}
+        self.refits = [refits[started] for started in sorted(refits)]
+
     def prune(self, keep: int) -> None:
         """Models that served are kept before those that only waited, since a rollback needs them."""
         newest_first = [*self.served[-2:], *(entry.version for entry in self.models[::-1][:1]), *self.served[::-1]]

@@ -9,8 +9,7 @@ import msgspec
 from crad_models import ModelError
 from crad_models.archive import unpack
 from crad_models.description import Description
-from worker.errors import CradError
-from worker.formats import read_stored
+from worker.formats import DamagedError, read_stored
 from worker.registry.catalogue import Catalogue
 from worker.settings import RedisSettings, RefitSettings
 from worker.storage.connection import Storage
@@ -41,7 +40,7 @@ class ModelStore:
 
     def file(self, version: str) -> bytes:
         if (data := self._field(f"file:{version}")) is None:
-            raise CradError(f"Redis has no model {version}; publish it again")
+            raise DamagedError(f"Redis has no model {version}; publish it again")
         return data
 
     def description(self, version: str | None = None) -> Description | None:
@@ -50,7 +49,7 @@ class ModelStore:
         try:
             return unpack(self.file(version)).description if version else None
         except ModelError as error:
-            raise CradError(f"the published model {version} cannot be used: {error}") from error
+            raise DamagedError(f"the published model {version} cannot be used: {error}") from error
 
     def publish(self, version: str, data: bytes) -> None:
         def serve(catalogue: Catalogue) -> None:

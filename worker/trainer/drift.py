@@ -4,7 +4,6 @@ from datetime import datetime, timedelta
 
 import numpy as np
 
-from crad_models.baseline import CategoryBins, NumberBins
 from crad_models.description import Description
 from worker.events.feature_log import Rows
 
@@ -17,7 +16,7 @@ class Drift:
     def __init__(self, description: Description) -> None:
         baseline = description.baseline
         self._fields = description.event_schema.fields
-        self._bins: tuple[NumberBins | CategoryBins, ...] = (*baseline.numbers, *baseline.categories, baseline.score)
+        self._bins = (*baseline.fields, baseline.score)
         self._counts = [np.zeros(len(bins.shares)) for bins in self._bins]
         self._as_of: datetime | None = None
 

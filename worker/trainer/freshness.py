@@ -3,9 +3,10 @@
 import secrets
 import time
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 
 from worker.errors import CradError
+from worker.formats import DamagedError
 from worker.registry.store import ModelStore
 from worker.settings import Settings
 from worker.storage.connection import Storage
@@ -31,11 +32,15 @@ def answering(storage: Storage) -> Iterator[bool]:
             client.srem(storage.key(_REQUESTS), *requests)
 
 
-def follow_serving(collector: Collector, store: ModelStore, version: str | None) -> None:
-    if version and version != collector.version and (description := store.description(version)):
-        collector.adopt(version, description)
+def follow_serving(collector: Collector, store: ModelStore, served: list[str]) -> None:
+    """As scorers do, it goes by the model before if the serving one is damaged."""
+    for version in reversed(served):
+        with suppress(DamagedError):
+            if version != collector.version and (description := store.description(version)):
+                collector.adopt(version, description)
+            return
     if not collector.version:
-        raise CradError("no model is serving")
+        raise CradError("no sound model is published")
 
 
 def bring_up_to_date(settings: Settings, size_limit: int) -> None:
@@ -49,7 +54,7 @@ def bring_up_to_date(settings: Settings, size_limit: int) -> None:
                 with lease.held(), answering(storage), ExitStack() as stack:
                     store = ModelStore(settings.redis)
                     collector = Collector(settings, size_limit, lease.check, TrainerMetrics(), stack)
-                    follow_serving(collector, store, store.serving())
+                    follow_serving(collector, store, store.catalogue().served)
                     collector.finish()
             elif time.monotonic() > deadline:
                 raise CradError("the trainer did not catch up with feedback within refit.timeout_minutes; see its log")

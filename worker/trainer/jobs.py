@@ -55,6 +55,8 @@ class Jobs:
         def record(catalogue: Catalogue) -> None:
             if not catalogue.serving:  # An empty catalogue with a new revision would outrank the backup.
                 raise UnavailableError("Redis has lost the models")
+            if catalogue.refits and catalogue.refits[-1].reason == reason:  # Or retries would push verdicts out.
+                catalogue.refits.pop()
             catalogue.refits.append(Refit(self._started, self._trigger, "failed", reason, catalogue.serving))
 
         log.error("the %s failed: %s", self._task, reason)

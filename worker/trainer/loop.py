@@ -32,19 +32,20 @@ class Trainer:
         self._size_limit = size_limit
         self._storage = Storage(settings.redis)
         self._store = ModelStore(settings.redis, settings.refit.keep_models)
-        self._backup = Backup(settings, self._store, size_limit)
+        self._backup = Backup(settings, size_limit)
         self._jobs = Jobs(settings, size_limit, self._store)
         self._metrics = TrainerMetrics()
         self._complaints = Complaints(log)
         self._reporter = Reporter(self._metrics.registry)
 
     def run(self) -> NoReturn:
-        """After a fault it starts afresh: all that matters is in Kafka and Redis."""
+        """After a fault it starts afresh: all that matters is in Kafka and Redis. A refit has a lease of its own."""
         while True:
             with self._complaints.caught("the trainer cannot work"):
+                self._jobs.watch()
                 lease = collector_lease(self._storage)
                 if lease.take():
-                    with lease.held(), closing(self._jobs), self._metrics.leading(), ExitStack() as stack:
+                    with lease.held(), self._metrics.leading(), ExitStack() as stack:
                         self._lead(lease, stack)
             self._reporter.report(self._complaints.problem)
             time.sleep(2 * _TURN_SECONDS)
@@ -61,7 +62,7 @@ class Trainer:
             self._jobs.watch()
             self._backup.reconcile()
             catalogue = self._store.catalogue()
-            follow_serving(collector, self._store, catalogue.serving)
+            follow_serving(collector, self._store, catalogue.served)
             with answering(self._storage) as asked:
                 if asked:
                     collector.finish()

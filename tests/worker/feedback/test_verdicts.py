@@ -1,4 +1,5 @@
 import json
+from contextlib import closing
 from datetime import UTC, datetime, timedelta
 from functools import reduce
 from itertools import permutations
@@ -8,10 +9,13 @@ import pytest
 
 from crad_models import Schema
 from tests.scored import NOW, verdict
+from worker.feedback.ledger import Ledger
 from worker.feedback.reading import read_feedback
 from worker.feedback.store import LabelStore
 from worker.feedback.verdict import weigh, write_verdict
 from worker.storage.connection import Storage
+from worker.stream.outbox import Outbox
+from worker.stream.reader import Reader
 
 CARD = "4111111111111111"
 DAY = timedelta(days=1)
@@ -49,7 +53,7 @@ def test_a_repeat_changes_nothing_and_a_correction_keeps_the_scored_values():
 
 def test_an_enclosed_event_rescues_a_verdict_that_matched_nothing():
     rescued = weigh(verdict(stage="unmatched"), verdict(label="legit", labelled_at=NOW - DAY, values={"amount": 2.0}))
-    assert (rescued.label, rescued.stage, rescued.values) == ("fraud", "joined", {"amount": 2.0})
+    assert (rescued.label, rescued.stage, rescued.values) == ("fraud", "enclosed", {"amount": 2.0})
 
 
 @pytest.mark.parametrize(
@@ -73,15 +77,36 @@ def test_times_are_read_in_their_usual_forms_and_default_to_the_records(time):
         ({"event_id": "a", "label": "fraud", "source": "hunch"}, "source"),
         ({"event_id": "a", "label": "fraud", "labelled_at": "Tuesday"}, "labelled_at"),
         ({"event_id": "a", "label": "fraud", "labelled_at": 1e30}, "labelled_at"),
-        ({"event_id": "a", "label": "fraud", "event": {"amount": "twelve"}}, "`amount`"),
+        ({"event_id": "a", "label": "fraud", "labelled_at": "2972-01-01"}, "future"),
     ],
     ids=lambda each: str(each)[:20],
 )
 def test_a_bad_message_is_refused_with_its_reason_and_holds_up_no_other(message, words):
-    (heard,), (refusal,) = read(message, {"event_id": "b", "label": "fraud", "event": {"amount": 3}})
-    assert (heard.event_id, heard.values, refusal.source.offset) == ("b", {"amount": 3, "shop": ""}, 0)
+    (heard,), (refusal,) = read(message, {"event_id": "b", "label": "fraud", "event": {"amount": 3, "shop": "c"}})
+    assert (heard.event_id, heard.values, refusal.source.offset) == ("b", {"amount": 3, "shop": "c"}, 0)
     assert words in refusal.reason
     assert CARD not in refusal.reason
+
+
+@pytest.mark.parametrize(("amount", "reasons"), [("twelve", 1), (12, 0)])
+def test_an_unreadable_or_partial_event_is_dropped_but_its_verdict_is_not(amount, reasons):
+    (heard,), refusals = read({"event_id": "a", "label": "fraud", "event": {"amount": amount}})
+    assert (heard.values, ["`amount`" in each.reason for each in refusals]) == (None, [True] * reasons)
+
+
+def test_a_late_write_by_a_trainer_that_lost_its_lease_undoes_nothing(real):
+    real.outsider.create(real.topics.labels)
+    store, chargeback = LabelStore(Storage(real.settings.redis)), verdict(source="chargeback", stage="joined")
+    with (
+        closing(Reader(real.settings.kafka, real.topics.labels)) as reader,
+        closing(Outbox(real.settings.kafka)) as outbox,
+    ):
+        ledger = Ledger(store, reader, outbox, 10)
+        ledger.write({"a": chargeback})
+        real.outsider.send(real.topics.labels, [(b"a", write_verdict(verdict(label="legit")))])
+        ledger.write({"b": verdict("b")})
+    assert list(store.verdicts("fraud")) == [chargeback]
+    assert real.outsider.read(real.topics.labels)[-1].value() == write_verdict(chargeback)
 
 
 def test_no_card_number_is_stored_from_a_verdict():

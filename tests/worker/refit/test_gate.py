@@ -111,3 +111,16 @@ def test_verdicts_on_the_champions_alerts_alone_can_improve_it(cleared, outcome)
 def test_a_champion_over_budget_is_recalibrated_only_if_its_extra_alerts_are_false(cleared, outcome):
     fraud, false = runs((20, HIT), (20, NEAR)), runs((cleared, NEAR))
     assert rule(trial(fraud, 0, false, cutoff=0.95), trial(fraud, 1, false), alerted=40).outcome == outcome
+
+
+def test_noise_labels_do_not_replace_a_champion_that_knows_no_fraud():
+    noise = np.random.default_rng(2).random((2, 75))
+    ruling = rule(trial(noise[0], 0, knows_fraud=False), trial(noise[1], 1), missed=75)
+    assert (ruling.outcome, "no better than chance" in ruling.reason) == ("kept", True)
+
+
+@pytest.mark.parametrize(("cutoff", "outcome"), [(1.5, "passed"), (1 - RATE, "refused")])
+def test_a_silent_champion_is_not_protected_by_fraud_that_is_no_longer_there(cutoff, outcome):
+    champion = trial(runs((40, MISS), (100, HIT)), 0, cutoff=cutoff)
+    challenger = trial(runs((10, HIT), (30, NEAR), (100, MISS)), 1)
+    assert rule(champion, challenger, missed=40, examples=100).outcome == outcome

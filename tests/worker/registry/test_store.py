@@ -53,7 +53,7 @@ def test_the_registry_comes_back_after_a_wipe_and_after_an_old_snapshot(real, mo
     store, key = ModelStore(real.settings.redis), f"{real.name}:v1:models"
 
     def reconcile():
-        Backup(real.settings, store, size_limit=15_000).reconcile()
+        Backup(real.settings, size_limit=15_000).reconcile()
 
     store.publish("older", b"damaged, so never copied")
     reconcile()
@@ -66,6 +66,23 @@ def test_the_registry_comes_back_after_a_wipe_and_after_an_old_snapshot(real, mo
         assert store.serving() != model.version
         reconcile()
         assert (store.catalogue(), store.file(model.version)) == (wanted, model_file.read_bytes())
+
+    real.redis().hset(key, f"file:{model.version}", "rot")
+    reconcile()
+    assert store.file(model.version) == model_file.read_bytes()
+
+    real.wipe_redis()
+    store.publish("hasty", b"published before anything was restored")
+    reconcile()
+    assert (store.catalogue().served, store.catalogue().refits) == (["older", model.version, "hasty"], wanted.refits)
+    assert store.file(store.change(Catalogue.roll_back).serving) == model_file.read_bytes()
+
+
+def test_the_commands_need_no_worker_to_outlive_a_wipe(real, crad, model, model_file):
+    real.create_input(1)
+    crad("models", "publish", model_file)
+    real.wipe_redis()
+    assert model.version in crad("models", "list").out
 
 
 def test_a_newer_catalogue_asks_for_an_upgrade():

@@ -7,7 +7,7 @@ from tests.scored import NOW, scored_rows
 from worker.registry.catalogue import Catalogue, Entry, Refit
 from worker.settings import RefitSettings
 from worker.trainer.drift import Drift
-from worker.trainer.triggers import trigger
+from worker.trainer.triggers import last_fit, trigger
 
 HOUR = timedelta(hours=1)
 
@@ -30,6 +30,13 @@ def test_what_starts_a_refit(model_age, last_refit, labels, drift, settings, due
     refits = [Refit(NOW - last_refit[0] * HOUR, last_refit[1], "kept", "", "a")] if last_refit else []
     catalogue = Catalogue(models=[Entry("a", "file", NOW - model_age * HOUR)], served=["a"], refits=refits)
     assert trigger(RefitSettings(**settings), catalogue, labels, drift, NOW) == due
+
+
+def test_a_refit_that_failed_is_tried_again_after_the_pause():
+    failed = Refit(NOW - HOUR / 2, "drift", "failed", "", "a")
+    catalogue = Catalogue(models=[Entry("a", "file", NOW - 9 * HOUR)], served=["a"], refits=[failed])
+    assert [trigger(RefitSettings(), catalogue, 0, 0.3, now) for now in (NOW, NOW + HOUR)] == [None, "drift"]
+    assert last_fit(catalogue) < failed.started_at
 
 
 def test_drift_names_the_fields_that_moved_and_fades(model, payments):
