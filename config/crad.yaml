@@ -1,11 +1,25 @@
 # Every setting, at its default. Keep only those that you change.
 # A variable overrides the file: CRAD_KAFKA__GROUP_ID sets kafka.group_id, and CRAD_DEVICE sets device.
+# A secret can come from a file: give sasl_password_file in place of sasl_password, or url_file in place of url.
 
 kafka:
   bootstrap_servers: localhost:9092 # Comma-separated, or a list.
   api_version: null # Such as "2.3". Unset, it is negotiated with the broker.
   group_id: crad # Workers in one group share the input's partitions.
   max_message_bytes: 1000000 # The most that crad sends in one record. A topic's own lower limit wins.
+  session_timeout_seconds: 15 # How long the group waits for a silent worker before others take its partitions.
+  # PLAINTEXT, SSL, SASL_PLAINTEXT or SASL_SSL. Unset, TLS is used with any login or ssl_ file below.
+  security_protocol: null
+  ssl_cafile: null # PEM. Unset, the system's authorities are trusted.
+  ssl_crlfile: null
+  ssl_certfile: null # For mutual TLS.
+  ssl_keyfile: null
+  ssl_password: null # Of the key.
+  ssl_check_hostname: true
+  sasl_mechanism: null # PLAIN, SCRAM-SHA-256, SCRAM-SHA-512 or OAUTHBEARER.
+  sasl_username: null
+  sasl_password: null
+  sasl_token_hook: null # For OAUTHBEARER: a function that returns a token, as module:function.
 
 topics:
   input: transactions
@@ -22,8 +36,13 @@ retention:
   feedback_days: 30 # How long verdicts wait if no trainer runs.
 
 redis:
-  url: redis://localhost:6379/0
+  url: redis://localhost:6379/0 # rediss:// for TLS.
   prefix: crad # Give each deployment that shares a Redis its own.
+  username: null # An ACL user.
+  password: null
+  ssl_cafile: null # Trusted beside the system's authorities.
+  ssl_certfile: null # For mutual TLS.
+  ssl_keyfile: null
 
 # For Avro and Protobuf events. It needs the extra crad[avro] or crad[protobuf].
 schema_registry:
@@ -75,6 +94,7 @@ metrics:
   host: 127.0.0.1 # In a container, use 0.0.0.0.
   port: 9464
 
+delivery: at_least_once # Or exactly_once, which uses Kafka transactions.
 device: auto # auto, cpu or cuda.
 log_level: info # debug, info, warning or error.
 shutdown_seconds: 20 # How long a worker waits for Kafka's acknowledgements after SIGTERM.

@@ -1,6 +1,6 @@
-"""Runs one real Apache Kafka broker on loopback, from jars that Maven resolves.
+"""Runs real Apache Kafka on loopback, from jars that Maven resolves.
 
-`python -m scripts.kafka_broker [PORT]` runs it until Ctrl-C. Tests and benchmarks call `apache_kafka`.
+`python -m scripts.kafka_broker [PORT]` runs one broker until Ctrl-C. Tests and benchmarks call the functions.
 """
 
 import base64
@@ -12,12 +12,11 @@ import subprocess
 import sys
 import tempfile
 import uuid
-from collections.abc import Iterator, Mapping
-from contextlib import contextmanager, suppress
-from dataclasses import dataclass
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 
-from worker.demo.servers import LOOPBACK, child, free_port, wait_for_port
+from worker.demo.servers import LOOPBACK, free_port, wait_for_port
 from worker.settings import KafkaSettings
 
 _POM = Path(__file__).with_name("pom.xml")
@@ -27,10 +26,30 @@ class NoBrokerError(Exception):
     """This machine cannot run Apache Kafka. The message says why."""
 
 
-@dataclass(frozen=True)
 class Broker:
-    settings: KafkaSettings
-    process: "subprocess.Popen[bytes]"
+    """One node, which is a controller too. `settings` name the whole cluster."""
+
+    def __init__(self, settings: KafkaSettings, port: int, folder: Path) -> None:
+        self.settings = settings
+        self._port = port
+        self._folder = folder
+
+    def launch(self) -> None:
+        with (self._folder / "log").open("ab") as log:
+            command = [*_java(), "kafka.Kafka", str(self._folder / "server.properties")]
+            self.process = subprocess.Popen(command, stdin=subprocess.DEVNULL, stdout=log, stderr=log)
+
+    def await_port(self) -> None:
+        if not wait_for_port(self.process, self._port, seconds=180):
+            raise NoBrokerError(f"Apache Kafka did not start:\n{(self._folder / 'log').read_text()[-2000:]}")
+
+    def start(self) -> None:
+        self.launch()
+        self.await_port()
+
+    def kill(self) -> None:
+        self.process.kill()
+        self.process.wait()
 
 
 def jars() -> Path:
@@ -46,36 +65,56 @@ def jars() -> Path:
 
 
 @contextmanager
-def apache_kafka(port: int = 0, overrides: Mapping[str, str] | None = None) -> Iterator[Broker]:
-    """Its data goes when the block ends."""
+def kafka_cluster(
+    size: int, port: int = 0, overrides: Mapping[str, str] | None = None, formatting: Sequence[str] = ()
+) -> Iterator[list[Broker]]:
+    """Its data goes when the block ends. `{usual}` in an override stands for the value that it replaces."""
     _require("java")
-    java = ["java", "-Xmx1g", "-XX:+UseSerialGC", "-XX:TieredStopAtLevel=1", "-cp", f"{jars()}/*"]
-    port = port or free_port()
-    with tempfile.TemporaryDirectory(prefix="crad-kafka-") as folder:
-        config, log_file = Path(folder, "server.properties"), Path(folder, "log")
-        properties = _properties(port, Path(folder, "data")) | {**(overrides or {})}
-        config.write_text("".join(f"{name}={value}\n" for name, value in properties.items()))
-        cluster = base64.urlsafe_b64encode(uuid.uuid4().bytes).decode().rstrip("=")
-        _run(*java, "kafka.tools.StorageTool", "format", "--standalone", f"--cluster-id={cluster}", "--config", config)
-        with log_file.open("wb") as log, child([*java, "kafka.Kafka", str(config)], stdout=log, stderr=log) as process:
-            if not wait_for_port(process, port, seconds=90):
-                raise NoBrokerError(f"Apache Kafka did not start:\n{log_file.read_text()[-2000:]}")
-            yield Broker(KafkaSettings(bootstrap_servers=f"{LOOPBACK}:{port}"), process)
+    ports, controllers = [port or free_port() for _ in range(size)], [free_port() for _ in range(size)]
+    settings = KafkaSettings(bootstrap_servers=",".join(f"{LOOPBACK}:{each}" for each in ports))
+    cluster, brokers = base64.urlsafe_b64encode(uuid.uuid4().bytes).decode().rstrip("="), []
+    with ExitStack() as stack:
+        for node, port in enumerate(ports):
+            folder = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="crad-kafka-")))
+            properties = _properties(node, port, controllers, folder / "data")
+            properties |= {name: value.format(usual=properties.get(name)) for name, value in (overrides or {}).items()}
+            (config := folder / "server.properties").write_text("".join(f"{k}={v}\n" for k, v in properties.items()))
+            _run(*_java(), "kafka.tools.StorageTool", "format", f"--cluster-id={cluster}", "-c", config, *formatting)
+            brokers.append(Broker(settings, port, folder))
+        for broker in brokers:
+            broker.launch()
+            stack.callback(broker.kill)
+        for broker in brokers:
+            broker.await_port()
+        yield brokers
 
 
-def _properties(port: int, data: Path) -> dict[str, str]:
-    controller = f"{LOOPBACK}:{free_port()}"
+@contextmanager
+def apache_kafka(
+    port: int = 0, overrides: Mapping[str, str] | None = None, formatting: Sequence[str] = ()
+) -> Iterator[Broker]:
+    with kafka_cluster(1, port, overrides, formatting) as (broker,):
+        yield broker
+
+
+def _java() -> list[str]:
+    return ["java", "-Xmx1g", "-XX:+UseSerialGC", "-XX:TieredStopAtLevel=1", "-cp", f"{jars()}/*"]
+
+
+def _properties(node: int, port: int, controllers: list[int], data: Path) -> dict[str, str]:
+    copies, in_sync = str(len(controllers)), str(len(controllers) // 2 + 1)
     return {
         "process.roles": "broker,controller",
-        "node.id": "1",
-        "listeners": f"PLAINTEXT://{LOOPBACK}:{port},CONTROLLER://{controller}",
+        "node.id": str(node),
+        "listeners": f"PLAINTEXT://{LOOPBACK}:{port},CONTROLLER://{LOOPBACK}:{controllers[node]}",
         "controller.listener.names": "CONTROLLER",
-        "controller.quorum.bootstrap.servers": controller,
+        "controller.quorum.voters": ",".join(f"{each}@{LOOPBACK}:{at}" for each, at in enumerate(controllers)),
         "log.dirs": str(data),
-        "offsets.topic.replication.factor": "1",
+        "min.insync.replicas": in_sync,
+        "offsets.topic.replication.factor": copies,
         "offsets.topic.num.partitions": "1",
-        "transaction.state.log.replication.factor": "1",
-        "transaction.state.log.min.isr": "1",
+        "transaction.state.log.replication.factor": copies,
+        "transaction.state.log.min.isr": in_sync,
         "transaction.state.log.num.partitions": "1",
         "group.initial.rebalance.delay.ms": "0",
     }

@@ -2,12 +2,12 @@
 
 import json
 import time
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from contextlib import closing
 from typing import Any
 
-from confluent_kafka import Consumer, KafkaError, KafkaException, Message, Producer, TopicPartition
-from confluent_kafka.admin import AdminClient, ConfigResource, NewTopic
+from confluent_kafka import Consumer, IsolationLevel, KafkaError, KafkaException, Message, Producer, TopicPartition
+from confluent_kafka.admin import AdminClient, ConfigResource, NewTopic, OffsetSpec
 
 _PATIENCE_SECONDS = 30
 
@@ -17,8 +17,8 @@ class Outsider:
         self.options: dict[str, Any] = {"bootstrap.servers": servers, "log_level": 2}
         self.admin = AdminClient(self.options)
 
-    def create(self, topic: str, partitions: int = 1, configs: dict[str, str] | None = None) -> None:
-        self.admin.create_topics([NewTopic(topic, partitions, 1, config=configs or {})])[topic].result()
+    def create(self, topic: str, partitions: int = 1, configs: dict[str, str] | None = None, replicas: int = 1) -> None:
+        self.admin.create_topics([NewTopic(topic, partitions, replicas, config=configs or {})])[topic].result()
         while not self.partitions(topic):
             time.sleep(0.05)
 
@@ -45,8 +45,11 @@ class Outsider:
             raise KafkaException(failures[:1] or "timed out")
 
     def read(self, topic: str) -> list[Message]:
-        """All that the topic holds now."""
-        partitions, records = self.partitions(topic), []
+        return list(self.each(topic))
+
+    def each(self, topic: str) -> Iterator[Message]:
+        """All that the topic holds now, up to the first open transaction."""
+        partitions = self.partitions(topic)
         with closing(self._consumer("outsider", {"enable.partition.eof": True, "fetch.wait.max.ms": 20})) as consumer:
             consumer.assign(partitions)
             unfinished = {each.partition for each in partitions}
@@ -55,10 +58,21 @@ class Outsider:
                 if record is None:
                     raise KafkaException(f"reading {topic} timed out")
                 if (error := record.error()) is None:
-                    records.append(record)
+                    yield record
                 elif error.code() == KafkaError._PARTITION_EOF:
                     unfinished.discard(record.partition() or 0)
-        return records
+
+    def in_sync(self) -> bool:
+        """Whether every replica of every partition is."""
+        topics = self.admin.list_topics(timeout=_PATIENCE_SECONDS).topics.values()
+        return all(len(each.isrs) == len(each.replicas) for topic in topics for each in topic.partitions.values())
+
+    def in_transaction(self, topic: str) -> bool:
+        """Whether an open transaction hides the topic's last records."""
+        asked = {each: OffsetSpec.latest() for each in self.partitions(topic)}  # type: ignore[no-untyped-call]
+        levels = IsolationLevel.READ_COMMITTED, IsolationLevel.READ_UNCOMMITTED
+        answers = (self.admin.list_offsets(asked, isolation_level=level).values() for level in levels)
+        return len({sum(each.result().offset for each in answer) for answer in answers}) > 1
 
     def json(self, topic: str) -> list[Any]:
         return [json.loads(record.value() or b"") for record in self.read(topic)]
@@ -73,6 +87,10 @@ class Outsider:
                     return 0  # A new broker has yet to set up its offsets topic.
                 raise
         return sum(max(0, each.offset) for each in offsets)
+
+    def commit(self, group: str, position: TopicPartition) -> None:
+        with closing(self._consumer(group, {})) as consumer:
+            consumer.commit(offsets=[position], asynchronous=False)
 
     def _consumer(self, group: str, options: dict[str, Any]) -> Consumer:
         return Consumer(self.options | {"group.id": group, "enable.auto.commit": False} | options)

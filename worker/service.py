@@ -15,10 +15,11 @@ from worker.registry.backup import Backup
 from worker.registry.store import ModelStore
 from worker.registry.watcher import ModelWatcher
 from worker.settings import Settings
+from worker.stream.checkpoint import Checkpoint
 from worker.stream.inbox import Inbox
-from worker.stream.outbox import Outbox
 from worker.stream.scorer import Scorer
 from worker.stream.topics import prepare_topics
+from worker.stream.transactions import Transactions
 from worker.stream.warm_up import warm_up
 from worker.telemetry.health import Health
 from worker.telemetry.http import serve
@@ -55,7 +56,7 @@ class Service:
             if trainer:
                 stack.enter_context(supervisor.running(settings, size_limit, self.stop))
             if scorer:
-                self._score(ModelWatcher(store, Backup(settings, store, size_limit), settings.device), size_limit)
+                self._score(ModelWatcher(store, Backup(settings, size_limit), settings.device), size_limit)
             while not self.stop.wait(_RETRY_SECONDS):
                 self.health.report(supervisor.problem)
         log.info("stopped")
@@ -64,12 +65,13 @@ class Service:
         warm_up()
         self._patiently(models.current)
         models.follow(self.stop)
+        deliver = Transactions if self.settings.delivery == "exactly_once" else Checkpoint
         with (
-            closing(self._patiently(lambda: Outbox(self.settings.kafka))) as outbox,
             closing(self._patiently(lambda: Inbox(self.settings))) as inbox,
+            closing(self._patiently(lambda: deliver(inbox, self.settings.kafka))) as delivery,
         ):
             gc.freeze()  # Or each full collection would walk all of torch's objects.
-            scorer = Scorer(self.settings, inbox, outbox, size_limit, self.metrics, self.health)
+            scorer = Scorer(self.settings, inbox, delivery, size_limit, self.metrics, self.health)
             if not scorer.run(models.current, self.stop):
                 raise CradError("stopped before Kafka confirmed the last events; they will be scored again")
 

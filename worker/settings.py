@@ -8,6 +8,7 @@ from zoneinfo import ZoneInfo
 from pydantic import (
     AfterValidator,
     BaseModel,
+    BeforeValidator,
     ConfigDict,
     Field,
     SecretStr,
@@ -41,6 +42,7 @@ TopicName = Annotated[str, Field(pattern=TOPIC_PATTERN, max_length=240)]
 FieldName = Annotated[str, AfterValidator(_check_field_name)]
 DateOrder = Literal["day_first", "month_first"]
 Days = Annotated[float, Field(gt=0, le=36_500)]
+_ANY_CASE = BeforeValidator(lambda given: given.upper() if isinstance(given, str) else given)
 
 
 class Section(BaseModel):
@@ -52,12 +54,70 @@ class Section(BaseModel):
         """YAML reads a section whose keys are all commented out as null."""
         return {} if given is None else given
 
+    @model_validator(mode="before")
+    @classmethod
+    def _read_secrets(cls, given: object) -> object:
+        """Any secret, such as `sasl_password`, may be given as `sasl_password_file` instead."""
+        if not isinstance(given, dict):
+            return given
+        for name, field in cls.model_fields.items():
+            if field.annotation in (SecretStr, SecretStr | None) and (path := given.get(f"{name}_file")):
+                if given.get(name):
+                    raise ValueError(f"give {name} or {name}_file, not both")
+                try:
+                    secret = Path(str(path)).read_text("utf-8-sig").rstrip("\r\n")
+                except (OSError, UnicodeError):
+                    raise ValueError(f"{name}_file names no file of UTF-8 text that crad may read") from None
+                given = {key: value for key, value in given.items() if key != f"{name}_file"} | {name: secret}
+        return given
+
 
 class KafkaSettings(Section):
     bootstrap_servers: str = Field(default="localhost:9092", pattern=r"^\s*[\w.:\[\]-]+(\s*,\s*[\w.:\[\]-]+)*\s*$")
     api_version: str | None = Field(default=None, pattern=r"^\d+(\.\d+){1,2}$")
     group_id: str = Field(default="crad", min_length=1)
     max_message_bytes: int = Field(default=1_000_000, ge=16_384)
+    session_timeout_seconds: float = Field(default=15, ge=6, le=300)
+    security_protocol: Annotated[Literal["PLAINTEXT", "SSL", "SASL_PLAINTEXT", "SASL_SSL"] | None, _ANY_CASE] = None
+    ssl_cafile: str | None = None
+    ssl_crlfile: str | None = None
+    ssl_certfile: str | None = None
+    ssl_keyfile: str | None = None
+    ssl_password: SecretStr | None = None
+    ssl_check_hostname: bool = True
+    sasl_mechanism: Annotated[Literal["PLAIN", "SCRAM-SHA-256", "SCRAM-SHA-512", "OAUTHBEARER"] | None, _ANY_CASE] = (
+        None
+    )
+    sasl_username: str | None = None
+    sasl_password: SecretStr | None = None
+    sasl_token_hook: str | None = None
+
+    @property
+    def protocol(self) -> str:
+        """A login is sent without TLS only if the settings say so."""
+        return self.security_protocol or (
+            "SASL_SSL" if self.sasl_mechanism else "SSL" if self._tls_files else "PLAINTEXT"
+        )
+
+    @property
+    def _tls_files(self) -> bool:
+        return bool(self.ssl_cafile or self.ssl_crlfile or self.ssl_certfile or self.ssl_keyfile)
+
+    @model_validator(mode="after")
+    def _check_security(self) -> Self:
+        """A setting that would be ignored means a connection less safe than its author believes."""
+        login = self.sasl_username or self.sasl_password or self.sasl_token_hook
+        if not self.sasl_mechanism and (login or self.protocol.startswith("SASL")):
+            raise ValueError("a login needs sasl_mechanism")
+        if self.sasl_mechanism and not self.protocol.startswith("SASL"):
+            raise ValueError("sasl_mechanism needs security_protocol SASL_SSL or SASL_PLAINTEXT")
+        if self._tls_files and not self.protocol.endswith("SSL"):
+            raise ValueError("the ssl_ files need security_protocol SSL or SASL_SSL")
+        if (self.sasl_mechanism == "OAUTHBEARER") != bool(self.sasl_token_hook):
+            raise ValueError("OAUTHBEARER and sasl_token_hook go together")
+        if self.sasl_mechanism and not (self.sasl_token_hook or (self.sasl_username and self.sasl_password)):
+            raise ValueError(f"{self.sasl_mechanism} needs sasl_username and sasl_password")
+        return self
 
     @field_validator("bootstrap_servers", mode="before")
     @classmethod
@@ -115,6 +175,17 @@ class RetentionSettings(Section):
 class RedisSettings(Section):
     url: SecretStr = SecretStr("redis://localhost:6379/0")
     prefix: str = Field(default="crad", min_length=1)
+    username: str | None = None
+    password: SecretStr | None = None
+    ssl_cafile: str | None = None
+    ssl_certfile: str | None = None
+    ssl_keyfile: str | None = None
+
+    @model_validator(mode="after")
+    def _check_tls(self) -> Self:
+        if (self.ssl_cafile or self.ssl_certfile) and not self.url.get_secret_value().startswith("rediss://"):
+            raise ValueError("the ssl_ files need a url that starts with rediss://")
+        return self
 
 
 class BatchSettings(Section):
@@ -201,6 +272,7 @@ class Settings(BaseSettings):
     labels: LabelSettings = LabelSettings()
     refit: RefitSettings = RefitSettings()
     metrics: MetricsSettings = MetricsSettings()
+    delivery: Literal["at_least_once", "exactly_once"] = "at_least_once"
     device: Literal["auto", "cpu", "cuda"] = "auto"
     log_level: Literal["debug", "info", "warning", "error"] = "info"
     shutdown_seconds: float = Field(default=20, gt=0, le=3600)

@@ -17,12 +17,20 @@ _PATIENCE_SECONDS = 5
 
 class Storage:
     def __init__(self, settings: RedisSettings) -> None:
+        given = {
+            "username": settings.username,
+            "password": settings.password and settings.password.get_secret_value(),
+            "ssl_ca_certs": settings.ssl_cafile,
+            "ssl_certfile": settings.ssl_certfile,
+            "ssl_keyfile": settings.ssl_keyfile,
+        }
         try:
             self._redis = redis.Redis.from_url(
                 settings.url.get_secret_value(),
                 socket_timeout=_PATIENCE_SECONDS,
                 socket_connect_timeout=_PATIENCE_SECONDS,
                 retry=Retry(NoBackoff(), 1),
+                **{name: value for name, value in given.items() if value},
             )
             self._redis.connection_pool.connection_kwargs["decode_responses"] = False
             self._redis.connection_pool.make_connection()  # Checks the URL's options; it does not connect.
@@ -35,10 +43,25 @@ class Storage:
 
     @contextmanager
     def client(self) -> Iterator[Any]:
-        """A `redis.Redis`, whose failures in the block become UnavailableError."""
+        """A `redis.Redis`, whose failures in the block become UnavailableError, unless waiting would not help."""
         try:
             yield self._redis
         except redis.RedisError as error:
             options = self._redis.connection_pool.connection_kwargs
             place = options.get("path") or f"{options.get('host', 'localhost')}:{options.get('port', 6379)}"
-            raise UnavailableError(f"cannot use Redis at {place} ({error}); check it, or set CRAD_REDIS__URL") from None
+            if isinstance(error, redis.AuthenticationError):
+                raise CradError(
+                    f"Redis at {place} refused the login; check redis.username and redis.password"
+                ) from None
+            if "CERTIFICATE_VERIFY_FAILED" in str(error):
+                raise CradError(
+                    f"the certificate of Redis at {place} is not trusted; check redis.ssl_cafile and the host name"
+                ) from None
+            raise UnavailableError(
+                f"cannot use Redis at {place} ({_without_data(error)}); check it, or set CRAD_REDIS__URL"
+            ) from None
+
+
+def _without_data(error: Exception) -> str:
+    """redis-py quotes a failed command of a pipeline, values included."""
+    return str(error).rpartition("of pipeline caused error: ")[2][:300]

@@ -8,7 +8,7 @@ from contextlib import contextmanager, suppress
 from threading import Event, Thread
 from typing import Any
 
-from worker.errors import UnavailableError
+from worker.errors import CradError, UnavailableError
 from worker.storage.connection import Storage
 
 _SECONDS = 15
@@ -50,7 +50,7 @@ class Lease:
             yield
         finally:
             done.set()
-            with suppress(UnavailableError), self._storage.client():
+            with suppress(CradError), self._storage.client():
                 self._lock.release()
 
     def check(self) -> None:
@@ -66,7 +66,7 @@ class Lease:
 
     def _renew(self, done: Event, deadline: float) -> None:
         while not done.wait(_RENEW_SECONDS) and (asked := time.monotonic()) < deadline:
-            with suppress(UnavailableError), self._storage.client():
+            with suppress(CradError), self._storage.client():
                 if not self._lock.owned():
                     self._good_until = -math.inf
                     return

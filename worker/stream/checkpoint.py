@@ -1,9 +1,12 @@
-"""Owns the order of produce and commit: an offset is committed only after all that came of it is acknowledged."""
+"""At least once: an offset is committed only after all that came of it is acknowledged."""
 
 import time
 from collections import deque
+from collections.abc import Iterable
 
-from worker.stream.inbox import Inbox
+from worker.events.records import Message
+from worker.settings import KafkaSettings
+from worker.stream.inbox import Fetched, Inbox
 from worker.stream.internals import Positions
 from worker.stream.outbox import Outbox
 
@@ -11,30 +14,45 @@ _COMMIT_SECONDS = 0.5
 
 
 class Checkpoint:
-    def __init__(self, inbox: Inbox, outbox: Outbox) -> None:
+    def __init__(self, inbox: Inbox, settings: KafkaSettings) -> None:
         self._inbox = inbox
-        self._outbox = outbox
+        self._outbox = Outbox(settings)
         self._marks: deque[tuple[int, Positions]] = deque()
         self._safe: Positions = {}
         self._next_commit = 0.0
         self.committed: Positions = {}
 
+    @property
+    def full(self) -> bool:
+        return self._outbox.full
+
+    @property
+    def problem(self) -> str | None:
+        return self._outbox.problem
+
+    def admit(self, fetched: Fetched) -> Fetched:
+        return fetched
+
+    def send(self, messages: Iterable[Message]) -> None:
+        self._outbox.send(messages)
+
     def mark(self, positions: Positions) -> None:
-        """Every message that records before these positions give rise to is now in the outbox."""
         if self._marks and self._marks[-1][0] == self._outbox.sent:
             self._marks.pop()
         self._marks.append((self._outbox.sent, positions))
 
     def advance(self) -> None:
-        """Commits what is safe, at intervals. Scoring does not wait for acknowledgements."""
+        """Scoring does not wait for acknowledgements."""
         self._outbox.settle()
         if time.monotonic() >= self._next_commit:
             self._commit()
 
     def drain(self, seconds: float) -> bool:
-        """Waits for acknowledgements, commits what is safe, and says whether that was everything."""
         acknowledged = self._outbox.wait(seconds)
         return self._commit() and acknowledged
+
+    def close(self) -> None:
+        self._outbox.close()
 
     def _commit(self) -> bool:
         while self._marks and self._marks[0][0] <= self._outbox.acknowledged:

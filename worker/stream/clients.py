@@ -1,12 +1,21 @@
 """Opens kafka-python's clients from the settings."""
 
+import re
 from collections.abc import Callable
 from typing import Any, TypeVar
 
-from kafka.errors import KafkaError, RetriableError
+from kafka.errors import (
+    IllegalSaslStateError,
+    KafkaError,
+    RetriableError,
+    SaslAuthenticationFailedError,
+    UnsupportedSaslMechanismError,
+)
 
 from worker.errors import CradError, UnavailableError
 from worker.settings import KafkaSettings
+from worker.stream.internals import Network
+from worker.stream.security import security_options
 
 Client = TypeVar("Client")
 
@@ -15,7 +24,7 @@ PATIENCE_MS = 5000
 
 
 def connect(client: Callable[..., Client], settings: KafkaSettings, **options: Any) -> Client:
-    version = settings.api_version
+    version, network = settings.api_version, Network()
     try:
         return client(
             bootstrap_servers=[server.strip() for server in settings.bootstrap_servers.split(",")],
@@ -23,15 +32,38 @@ def connect(client: Callable[..., Client], settings: KafkaSettings, **options: A
             client_id="crad",
             bootstrap_timeout_ms=PATIENCE_MS,
             reconnect_backoff_max_ms=1000,
+            kafka_client=network,
+            **security_options(settings),
             **options,
         )
-    except RetriableError as error:
-        raise unreachable(settings) from error
     except (KafkaError, ValueError) as error:
-        raise CradError(
-            f"cannot use Kafka at {settings.bootstrap_servers} ({error}); "
-            "check kafka.bootstrap_servers and kafka.api_version"
-        ) from error
+        raise _explain(error, network.abandon(), settings) from None
+
+
+def _explain(error: Exception, failure: BaseException | None, settings: KafkaSettings) -> CradError:
+    place, cause = f"Kafka at {settings.bootstrap_servers}", str(failure or error)
+    if isinstance(failure or error, SaslAuthenticationFailedError):
+        secret = (
+            "the token that kafka.sasl_token_hook gives"
+            if settings.sasl_token_hook
+            else "kafka.sasl_username and kafka.sasl_password"
+        )
+        return CradError(f"{place} refused the login; check {secret}")
+    if isinstance(failure, UnsupportedSaslMechanismError | IllegalSaslStateError):
+        return CradError(f"{place} does not offer {settings.sasl_mechanism} on that port; check kafka.sasl_mechanism")
+    if distrust := re.search(r"certificate verify failed: (.*?)\.? \(_ssl", cause):
+        return CradError(
+            f"the certificate of {place} is not trusted ({distrust[1]}); check kafka.ssl_cafile and the host name"
+        )
+    if re.search("alert (certificate|bad certificate|unknown ca)", cause):
+        return CradError(f"{place} wants a client certificate that it trusts; check kafka.ssl_certfile")
+    if not isinstance(error, RetriableError):
+        return CradError(f"cannot use {place} ({error}); check kafka.bootstrap_servers and kafka.api_version")
+    if re.search("disconnected|Handshake|reset by peer|Broken pipe|frame", cause):
+        return UnavailableError(
+            f"{place} ends each connection; if it is up, it may not speak {settings.protocol} on that port"
+        )
+    return unreachable(settings)
 
 
 def unreachable(settings: KafkaSettings) -> UnavailableError:

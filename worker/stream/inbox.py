@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from kafka import TopicPartition
 from kafka.errors import CorruptRecordError, KafkaError, RetriableError
-from kafka.structs import MemberState
+from kafka.structs import ConsumerGroupMetadata, MemberState
 
 from worker.errors import CradError
 from worker.events.records import Source
@@ -39,16 +39,12 @@ class Inbox:
             BatchConsumer,
             settings.kafka,
             group_id=settings.kafka.group_id,
-            enable_auto_commit=False,
-            auto_offset_reset="earliest",
-            isolation_level="read_committed",
             max_poll_records=sys.maxsize,
             max_partition_fetch_bytes=4 * 2**20,
             fetch_max_bytes=8 * 2**20,
-            session_timeout_ms=15_000,
+            session_timeout_ms=round(1000 * settings.kafka.session_timeout_seconds),
             heartbeat_interval_ms=1000,
             metadata_max_age_ms=30_000,
-            metrics_enabled=False,
         )
         self._consumer.subscribe(self._topics)
 
@@ -90,6 +86,32 @@ class Inbox:
                 self._consumer.seek(each, firsts[each])
         return self._consumer.positions()
 
+    def rewind(self) -> None:
+        """Reading goes on at the committed offsets."""
+        self._consumer.forget_positions()
+
+    def member(self) -> ConsumerGroupMetadata | None:
+        """This worker's place in the group, unless it is joining."""
+        member = self._consumer.group_metadata()
+        return member if member.state == MemberState.STABLE else None
+
+    def missed(self) -> int:
+        """How many offsets the broker has dropped before they were read, since the last call."""
+        total = 0
+        while self._consumer.jumps:
+            place, wanted, oldest = self._consumer.jumps.popleft()
+            if oldest > wanted:
+                total += oldest - wanted
+                log.error(
+                    "%s partition %d: retention removed %d offsets before they were scored; going on at %d",
+                    *(*place, oldest - wanted, oldest),
+                )
+            else:
+                log.warning(
+                    "%s partition %d has no offset %d; was it made anew? Going on at %d", *place, wanted, oldest
+                )
+        return total
+
     def hold(self, held: bool) -> None:
         """While held, `fetch` returns no records but keeps this worker in the group."""
         if held:
@@ -99,7 +121,7 @@ class Inbox:
 
     def commit(self, positions: Positions) -> bool:
         """Commits the partitions that are still this worker's, and says whether that worked."""
-        if self._consumer.group_metadata().state != MemberState.STABLE:
+        if not self.member():
             return False
         owned = self._consumer.assignment()
         try:

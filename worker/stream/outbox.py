@@ -14,11 +14,33 @@ from worker.settings import KafkaSettings
 from worker.stream.clients import PATIENCE_MS, connect
 from worker.stream.internals import Producer
 
-_MOST_BYTES = 32 * 2**20
+MOST_BYTES = 32 * 2**20
 _PYTHON_OVERHEAD = 1024  # Roughly what a waiting message costs beyond its bytes.
 _RETRY_SECONDS = 2
 _SLOW_SECONDS = 10
 _GIVE_UP_MS = 30_000
+
+
+def open_producer(settings: KafkaSettings, create_topics: bool = False, **options: object) -> Producer:
+    return connect(
+        Producer,
+        settings,
+        acks="all",
+        compression_type="lz4",
+        batch_size=min(256 * 1024, settings.max_message_bytes // 2),
+        linger_ms=2,
+        max_request_size=settings.max_message_bytes,
+        request_timeout_ms=_GIVE_UP_MS // 2,
+        delivery_timeout_ms=_GIVE_UP_MS,
+        max_block_ms=PATIENCE_MS,
+        create_topics=create_topics,
+        metrics_enabled=False,
+        **options,
+    )
+
+
+def weight(message: Message) -> int:
+    return message.size + _PYTHON_OVERHEAD
 
 
 @dataclass(slots=True)
@@ -49,7 +71,7 @@ class Outbox:
     @property
     def full(self) -> bool:
         """The producer's own buffer has no bound, so the caller must stop sending while this holds."""
-        return self._bytes > _MOST_BYTES
+        return self._bytes > MOST_BYTES
 
     @property
     def problem(self) -> str | None:
@@ -58,7 +80,7 @@ class Outbox:
 
     def send(self, messages: Iterable[Message]) -> None:
         for message in messages:
-            pending = _Pending(message, message.size + _PYTHON_OVERHEAD, time.monotonic())
+            pending = _Pending(message, weight(message), time.monotonic())
             self._pending.append(pending)
             self._bytes += pending.cost
             self.sent += 1
@@ -95,20 +117,7 @@ class Outbox:
         self._producer.abandon()
 
     def _connect(self) -> Producer:
-        return connect(
-            Producer,
-            self._settings,
-            acks="all",
-            compression_type="lz4",
-            batch_size=min(256 * 1024, self._settings.max_message_bytes // 2),
-            linger_ms=2,
-            max_request_size=self._settings.max_message_bytes,
-            request_timeout_ms=_GIVE_UP_MS // 2,
-            delivery_timeout_ms=_GIVE_UP_MS,
-            max_block_ms=PATIENCE_MS,
-            create_topics=self._create_topics,
-            metrics_enabled=False,
-        )
+        return open_producer(self._settings, self._create_topics)
 
     def _produce(self, pending: _Pending) -> None:
         pending.result = None

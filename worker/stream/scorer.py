@@ -1,6 +1,7 @@
 """The scoring loop."""
 
 import logging
+import time
 from collections.abc import Callable
 from datetime import UTC, datetime
 from itertools import chain
@@ -12,11 +13,10 @@ from worker.events.decoding import Decoded
 from worker.events.intake import Intake
 from worker.events.routing import Router
 from worker.settings import Settings
-from worker.stream.checkpoint import Checkpoint
+from worker.stream.delivery import Delivery
 from worker.stream.inbox import Fetched, Inbox
 from worker.stream.internals import Positions
-from worker.stream.outbox import Outbox
-from worker.stream.record_batches import Cutter
+from worker.stream.record_batches import Cutter, MicroBatch
 from worker.telemetry.health import Health
 from worker.telemetry.input_watch import InputWatch
 from worker.telemetry.metrics import Metrics
@@ -25,60 +25,68 @@ from worker.wire.transcoder import Transcoder
 log = logging.getLogger(__name__)
 
 _REBALANCE_DRAIN_SECONDS = 5
+_TURN_SECONDS = 2  # A well compressed fetch can hold more than a transaction has time for.
 
 
 class Scorer:
     def __init__(
-        self, settings: Settings, inbox: Inbox, outbox: Outbox, size_limit: int, metrics: Metrics, health: Health
+        self, settings: Settings, inbox: Inbox, delivery: Delivery, size_limit: int, metrics: Metrics, health: Health
     ) -> None:
         self._settings = settings
         self._inbox = inbox
-        self._outbox = outbox
+        self._delivery = delivery
         self._size_limit = size_limit
         self._metrics = metrics
         self._health = health
-        self._checkpoint = Checkpoint(inbox, outbox)
         topics = (settings.topics.input, settings.topics.resent)
         self._cutters = {topic: Cutter(topic, settings.batch.max_events) for topic in topics}
         self._transcoder = Transcoder(settings.schema_registry)
 
     def run(self, current_model: Callable[[], Model], stop: Event) -> bool:
         """Scores until `stop` is set. Says whether all that it read was then delivered and committed."""
-        inbox, outbox, checkpoint = self._inbox, self._outbox, self._checkpoint
+        inbox, delivery = self._inbox, self._delivery
         self._adopt(current_model())
         while not stop.is_set():
             if inbox.rebalancing:
-                checkpoint.drain(_REBALANCE_DRAIN_SECONDS)
+                delivery.drain(_REBALANCE_DRAIN_SECONDS)
             waiting = self._transcoder.problem()
-            inbox.hold(outbox.full or waiting is not None)
-            fetched = inbox.fetch()
+            inbox.hold(delivery.full or waiting is not None)
+            fetched = delivery.admit(inbox.fetch())
             if current_model() is not self._model:
                 self._adopt(current_model())
-            checkpoint.mark(self._score_all(fetched))
-            checkpoint.advance()
-            for topic, lag in inbox.lags(checkpoint.committed):
+            delivery.mark(self._score_all(fetched))
+            delivery.advance()
+            self._metrics.missed.inc(inbox.missed())
+            for topic, lag in inbox.lags(delivery.committed):
                 self._metrics.show_lag(topic, lag)
-            self._health.report(outbox.problem or waiting or inbox.problem)
+            self._health.report(delivery.problem or waiting or inbox.problem)
         self._health.report("shutting down")
-        return checkpoint.drain(self._settings.shutdown_seconds)
+        return delivery.drain(self._settings.shutdown_seconds)
 
     def _score_all(self, fetched: Fetched) -> Positions:
-        """Gives the positions after what it scored. From the first event whose schema cannot be had, all go back."""
+        """Gives the positions after what it scored. If it must stop early, the rest goes back to be fetched again."""
         rest = (
             each for topic, batches in fetched.batches.items() for each in self._cutters[topic].micro_batches(batches)
         )
+        deadline = time.monotonic() + _TURN_SECONDS
         for micro_batch in rest:
-            try:
-                parts = self._intake.read(*micro_batch)
-            except UnavailableError:
+            parts = None if self._delivery.full or time.monotonic() > deadline else self._read(micro_batch)
+            if parts is None:
                 return self._inbox.put_back(start for each in chain([micro_batch], rest) for start in each.starts())
             for decoded in parts:
                 self._score(decoded)
         return fetched.positions
 
+    def _read(self, micro_batch: MicroBatch) -> list[Decoded] | None:
+        """None if an event's schema cannot be had."""
+        try:
+            return self._intake.read(*micro_batch)
+        except UnavailableError:
+            return None
+
     def _score(self, decoded: Decoded) -> None:
         scores = self._model.detector.score(decoded.events.features)
-        self._outbox.send(self._router.route(decoded.events, scores, decoded.refusals, datetime.now(UTC)))
+        self._delivery.send(self._router.route(decoded.events, scores, decoded.refusals, datetime.now(UTC)))
         self._metrics.count(decoded, scores, decoded.refusals)
         self._watch.observe(decoded, decoded.refusals)
 

@@ -16,8 +16,15 @@ class Metrics:
         alerts = Counter("crad_alerts", "Alerts raised", ["kind"], registry=registry)
         dead_letters = Counter("crad_dead_letters", "Records refused", ["reason"], registry=registry)
         self._tombstones = Counter("crad_tombstones", "Records with a null value, skipped", registry=registry)
+        self.missed = Counter("crad_offsets_missed", "Offsets that retention removed unread", registry=registry)
         self._missing = Counter(
             "crad_missing_values", "Scored events that lacked a field", ["field"], registry=registry
+        )
+        self._usually_missing = Gauge(
+            "crad_field_usually_missing",
+            "The share of the model's own traffic that lacked a field",
+            ["field"],
+            registry=registry,
         )
         self._batch_size = Histogram(
             "crad_batch_events", "Events in a micro-batch", buckets=[4**power for power in range(8)], registry=registry
@@ -54,4 +61,8 @@ class Metrics:
     def show_model(self, model: Model) -> None:
         self._model.clear()
         self._missing.clear()
+        self._usually_missing.clear()
+        baseline = model.detector.description.baseline
+        for field, bins in zip(model.detector.schema.fields, baseline.fields, strict=True):
+            self._usually_missing.labels(field).set(bins.missing)
         self._model.labels(model.version, str(model.detector.device)).set(1)

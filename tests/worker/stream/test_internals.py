@@ -7,14 +7,18 @@ import pytest
 from confluent_kafka import Producer
 from kafka import KafkaConsumer, KafkaProducer, TopicPartition
 from kafka.consumer.fetcher import Fetcher
-from kafka.record import MemoryRecords
+from kafka.record import MemoryRecords, MemoryRecordsBuilder
 from kafka.record.legacy_records import LegacyRecordBatchBuilder
 
 from tests.batches import record_batch
 from worker.events.records import OFFSET, TIMESTAMP, VALUE_SIZE
 from worker.stream.clients import connect
-from worker.stream.internals import BatchConsumer, _PartitionBatches
+from worker.stream.compression import LARGEST_BATCH, Decompressor
+from worker.stream.internals import BatchConsumer, Consumer
+from worker.stream.internals.batches import BoundedBatches, WholeBatches, partition_records
 from worker.stream.record_batches import Cutter
+
+whole_batches, bounded_batches = (partition_records(each, Decompressor()) for each in (WholeBatches, BoundedBatches))
 
 
 def plain_rows(records):
@@ -45,6 +49,7 @@ def poll_all(deployment, client, start):
 def same_rows(deployment, start=0):
     rows = plain_rows(poll_all(deployment, KafkaConsumer, start))
     assert fast_rows(poll_all(deployment, BatchConsumer, start)) == rows
+    assert plain_rows(poll_all(deployment, Consumer, start)) == rows
     return rows
 
 
@@ -101,7 +106,7 @@ def test_the_message_format_from_before_kafka_0_11(codec):
         data[:8] = (4).to_bytes(8)  # As a broker does, give the wrapper its last record's offset.
     plain, fast = (
         reader(2, TopicPartition("t", 0), MemoryRecords(bytes(data))).take()
-        for reader in (Fetcher.PartitionRecords, _PartitionBatches)
+        for reader in (Fetcher.PartitionRecords, whole_batches)
     )
     assert len(plain) == 3
     assert fast_rows(fast) == plain_rows(plain)
@@ -111,7 +116,19 @@ def test_a_wrong_checksum_becomes_a_refusal_and_reading_goes_on():
     bad, good = (record_batch([(None, value)]).data for value in (b"damaged", b"sound"))
     bad[-3] ^= 1
     good[:8] = (1).to_bytes(8)
-    reader = _PartitionBatches(0, TopicPartition("t", 0), MemoryRecords(bytes(bad + good)))
+    reader = whole_batches(0, TopicPartition("t", 0), MemoryRecords(bytes(bad + good)))
     ((records, (refusal,)),) = Cutter("t", 10).micro_batches(item.value for item in reader.take())
     assert "checksum" in refusal.reason
     assert (records.value(0), reader.next_fetch_offset) == (b"sound", 2)
+
+
+@pytest.mark.parametrize("magic", [1, 2])
+def test_a_batch_that_expands_past_the_limit_is_refused_by_both_consumers(magic):
+    builder = MemoryRecordsBuilder(magic, 1, batch_size=2**30)
+    builder.append(0, None, bytes(LARGEST_BATCH), [])
+    builder.close()
+    data, place = bytes(builder.buffer()), TopicPartition("t", 0)
+    assert [each.value for each in bounded_batches(0, place, MemoryRecords(data)).take()] == [data]
+    items = whole_batches(0, place, MemoryRecords(data)).take()
+    ((records, (refusal,)),) = Cutter("t", 10).micro_batches(item.value for item in items)
+    assert (len(records), "over 64 MiB" in refusal.reason) == (0, True)

@@ -1,0 +1,1 @@
+"""A seeded run of workers under faults, and a check from outside that they lost nothing."""

@@ -1,0 +1,131 @@
+"""Three workers on a three-broker cluster and Redis, with traffic, feedback, refits and faults; then the check.
+
+    python -m scripts.chaos [--seed N] [--events N] [--faults N] [--delivery exactly_once] [--hasty]
+
+The seed decides the traffic and the faults, though not where in a worker's work each one falls. It exits with 1 if
+anything was lost. Needs Linux, Java, Maven and redis-server.
+"""
+
+import argparse
+import random
+import sys
+import time
+from collections import Counter
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack, suppress
+from pathlib import Path
+
+import redis
+from pydantic import SecretStr
+
+from crad_models import dump_model
+from crad_models.archive import unpack
+from scripts.chaos.checker import account, labels_in
+from scripts.chaos.traffic import Traffic
+from scripts.chaos.world import World
+from scripts.kafka_broker import kafka_cluster
+from scripts.outsider import Outsider
+from worker.demo.process import server_variables
+from worker.demo.servers import LOOPBACK
+from worker.demo.traffic import simulated
+from worker.errors import CradError
+from worker.files.fitting import TrainingData
+from worker.registry.store import ModelStore
+from worker.settings import RedisSettings, Settings
+from worker.stream.topics import prepare_topics
+
+_WORKERS, _BROKERS, _PARTITIONS = 3, 3, 6
+_SETTLING_SECONDS = 300
+_BUSY = {
+    "CRAD_REFIT__EVERY_HOURS": "0.004",
+    "CRAD_REFIT__PAUSE_MINUTES": "0",
+    "CRAD_REFIT__AFTER_LABELS": "0",
+    "CRAD_REFIT__SAMPLE_EVENTS": "30000",
+    "CRAD_KAFKA__SESSION_TIMEOUT_SECONDS": "8",
+}
+
+
+def _first_model(path: Path | None) -> bytes:
+    settings = Settings(device="cpu")
+    if path:
+        return path.read_bytes()
+    return dump_model(TrainingData.read(simulated(0).history, settings).fit(settings, 0, lambda done: None))
+
+
+def _schedule(names: list[str], count: int, rng: random.Random) -> list[str]:
+    """Every kind once, in a random order, and then again."""
+    return [name for _ in range(0, count, len(names)) for name in rng.sample(names, len(names))][:count]
+
+
+def run(args: argparse.Namespace, stack: ExitStack) -> bool:
+    rng, model = random.Random(args.seed), _first_model(args.model)
+    brokers = stack.enter_context(kafka_cluster(_BROKERS))
+    world = World(stack, brokers, rng, "scripts.chaos.hasty_worker" if args.hasty else "worker")
+    url = f"redis://{LOOPBACK}:{world.redis_port}/0"
+    settings = Settings(kafka=brokers[0].settings, redis=RedisSettings(url=SecretStr(url)))
+    outsider, topics, store = Outsider(settings.kafka.bootstrap_servers), settings.topics, ModelStore(settings.redis)
+    outsider.create(topics.input, _PARTITIONS, replicas=_BROKERS)
+    prepare_topics(settings)
+    store.publish(unpack(model).version, model)
+    world.start_workers(_WORKERS, server_variables(settings.kafka, url) | _BUSY | {"CRAD_DELIVERY": args.delivery})
+    world.workers[0].wait_until(world.workers[0].ready, 300, pause=0.5)
+
+    traffic, faults, start = (
+        Traffic(settings.kafka.bootstrap_servers, topics, args.seed),
+        world.faults(),
+        time.monotonic(),
+    )
+    schedule = _schedule(list(faults), args.faults, rng)
+    with ThreadPoolExecutor(1) as sender:
+        for number, name in enumerate(schedule, start=1):
+            share = args.events * number // len(schedule) - args.events * (number - 1) // len(schedule)
+            sending = sender.submit(traffic.send, share, share / args.pace)
+            time.sleep(rng.uniform(1, 4))
+            print(f"{time.monotonic() - start:4.0f} s  fault {number}: {name}", flush=True)
+            faults[name]()
+            sending.result()
+
+    client, sent, last = redis.Redis.from_url(url), traffic.sent, world.workers[-1]
+    with suppress(CradError):  # The account below says what is missing.
+        last.wait_until(
+            lambda: outsider.committed(settings.kafka.group_id, topics.input) == sent.records, _SETTLING_SECONDS, 1
+        )
+        last.wait_until(
+            lambda: labels_in(client, settings.redis.prefix) == sent.labels, 20 if args.hasty else _SETTLING_SECONDS, 1
+        )
+        last.wait_until(
+            lambda: not any(map(outsider.in_transaction, (topics.alerts, topics.dead_letters, topics.scored))), 120, 1
+        )
+    found = account(outsider, topics, sent.labels, labels_in(client, settings.redis.prefix))
+    catalogue = store.catalogue()
+    others = {
+        "records that the brokers never took": len(sent.failures),
+        "workers that ended by themselves": sum(each.process.poll() is not None for each in world.workers),
+        "tracebacks": sum(each.log().count("Traceback") for each in world.workers + world.departed),
+        "serving models lost": int(store.description() is None),
+        "repeats": sum(found.repeats.values()) if args.delivery == "exactly_once" else 0,
+    }
+    problems = found.problems | {name: count for name, count in others.items() if count}
+    print(f"faults: {dict(Counter(schedule))}\nrefits: {dict(Counter(each.outcome for each in catalogue.refits))}")
+    print(f"sent: {found.totals}\nrepeated: {found.repeats or 'nothing'}\nproblems: {problems or 'none'}")
+    if args.logs:
+        args.logs.write_text("\n\n".join(each.log() for each in world.departed + world.workers))
+    return not problems
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+    parser.add_argument("--seed", type=int, default=0)
+    parser.add_argument("--events", type=int, default=1_010_000, help="records, of which 0.2%% are bad")
+    parser.add_argument("--faults", type=int, default=35)
+    parser.add_argument("--pace", type=float, default=15, help="the least seconds from one fault to the next")
+    parser.add_argument("--delivery", choices=["at_least_once", "exactly_once"], default="at_least_once")
+    parser.add_argument("--hasty", action="store_true", help="use workers that commit too early; the run must fail")
+    parser.add_argument("--model", type=Path, help="a model of the simulated payments, to save fitting one")
+    parser.add_argument("--logs", type=Path, help="where to write the workers' logs")
+    with ExitStack() as stack:
+        sound = run(parser.parse_args(), stack)
+    sys.exit(not sound)
+
+
+main()

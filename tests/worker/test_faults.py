@@ -1,0 +1,188 @@
+"""Workers under the faults that users of similar systems have met, in both ways of delivery where they differ."""
+
+import re
+import shutil
+import signal
+import subprocess
+import sys
+import time
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack
+from pathlib import Path
+from threading import Event
+from urllib.request import urlopen
+
+import pytest
+import redis
+from confluent_kafka import TopicPartition
+from prometheus_client import generate_latest
+
+from crad_models import Model
+from scripts.chaos.checker import account
+from scripts.chaos.traffic import Traffic
+from tests.conftest import lacking
+from tests.deployment import as_records
+from worker.demo.process import worker_process
+from worker.demo.servers import embedded_redis, free_port
+from worker.service import Service
+from worker.settings import MetricsSettings
+from worker.stream.scorer import Scorer
+from worker.telemetry import health
+from worker.telemetry.metrics import Metrics
+
+ROOT = Path(__file__).parents[2]
+SCORER = "--role", "scorer"
+
+
+@pytest.fixture
+def ready(real, crad, model_file):
+    real.create_input()
+    assert crad("models", "publish", model_file).status == 0
+    return real
+
+
+@pytest.mark.timeout(600)
+def test_a_short_chaos_run_loses_and_repeats_nothing(broker, model_file):
+    if not shutil.which("redis-server"):
+        lacking("redis-server is not on PATH")
+    options = f"--events 70000 --faults 7 --pace 5 --delivery exactly_once --model {model_file}".split()
+    result = subprocess.run([sys.executable, "-m", "scripts.chaos", *options], cwd=ROOT, capture_output=True, text=True)
+    assert result.stdout.endswith("repeated: nothing\nproblems: none\n"), result.stdout + result.stderr
+    assert result.returncode == 0
+
+
+def test_the_checker_fails_a_worker_that_commits_too_early(ready):
+    Traffic(ready.settings.kafka.bootstrap_servers, ready.topics.model_copy(update={"feedback": ready.name}), 0).send(
+        5000, 1e6
+    )
+    variables = ready.variables | {"PYTHONPATH": str(ROOT), "CRAD_KAFKA__SESSION_TIMEOUT_SECONDS": "6"}
+    with worker_process(variables, *SCORER, module="scripts.chaos.hasty_worker") as hasty:
+        hasty.wait_until(ready.committed, pause=0.01)
+    with ready.worker(*SCORER) as worker:
+        worker.wait_until(lambda: ready.committed() == 5000)
+    problems = account(ready.outsider, ready.topics, {"a": "fraud"}, {"a": "legit"}).problems
+    assert {"events never scored", "labels lost or out of date"} <= problems.keys()
+
+
+@pytest.mark.parametrize("delivery", ["at_least_once", "exactly_once"])
+def test_a_worker_that_stalls_past_its_session_rejoins_and_nothing_is_lost(ready, delivery):
+    variables = {"CRAD_DELIVERY": delivery, "CRAD_KAFKA__SESSION_TIMEOUT_SECONDS": "6", "CRAD_BATCH__MAX_EVENTS": "50"}
+    traffic = Traffic(ready.settings.kafka.bootstrap_servers, ready.topics, 0)
+    with ready.worker(*SCORER, **variables) as stalled, ready.worker(*SCORER, **variables) as other:
+        stalled.wait_until(lambda: stalled.ready() and other.ready())
+        with ThreadPoolExecutor() as sender:
+            sender.submit(traffic.send, 40_000, 1e6)
+            stalled.wait_until(lambda: stalled.metrics()["crad_events_scored_total"] > 2000, pause=0.01)
+            stalled.process.send_signal(signal.SIGSTOP)
+        other.wait_until(lambda: ready.committed() == 40_000, seconds=90)
+        stalled.process.send_signal(signal.SIGCONT)
+        assert other.stop() == 0
+        traffic.send(1000, 1e6)
+        stalled.wait_until(lambda: ready.committed() == 41_000)
+        assert stalled.stop() == 0
+    found = account(ready.outsider, ready.topics, {}, {})
+    assert (found.problems, found.totals["alerts"] > 100) == ({}, True)
+    assert delivery == "at_least_once" or found.repeats == {}
+
+
+def test_offsets_that_retention_took_are_counted_and_reading_goes_on(real, crad, model_file, payments):
+    records = as_records(payments[:1000])
+    real.create_input(1)
+    crad("models", "publish", model_file)
+    real.send(records)
+    real.outsider.commit(real.name, TopicPartition(real.topics.input, 0, 100))
+    for each in real.outsider.admin.delete_records([TopicPartition(real.topics.input, 0, 700)]).values():
+        each.result()
+    with real.worker(*SCORER) as worker:
+        worker.wait_until(lambda: real.committed() == 1000)
+        assert worker.metrics()["crad_offsets_missed_total"] == 600
+        assert "retention removed 600 offsets" in worker.log()
+    assert real.logged_ids() == payments["event_id"][700:1000].to_list()
+
+
+def test_scoring_goes_on_while_redis_is_silent_or_read_only(real, crad, model_file, payments, monkeypatch):
+    def labels_committed():
+        return real.outsider.committed(f"{real.name}.trainer", real.topics.feedback)
+
+    if not shutil.which("redis-server"):
+        lacking("redis-server is not on PATH")
+    records, absent_primary = as_records(payments[:200]), ("127.0.0.1", free_port())
+    real.create_input()
+    with embedded_redis() as url:
+        client = redis.Redis.from_url(url)
+        monkeypatch.setenv("CRAD_REDIS__URL", url)
+        crad("models", "publish", model_file)
+        faults = {
+            "Timeout": (lambda: client.client_pause(12_000), client.ping),
+            "read only": (lambda: client.replicaof(*absent_primary), lambda: client.replicaof("NO", "ONE")),
+        }
+        with real.worker(CRAD_REDIS__URL=url) as worker:
+            for done, (words, (begin, end)) in enumerate(faults.items()):
+                worker.wait_until(lambda: worker.ready() and worker.metrics()["crad_trainer_leader"])
+                begin()
+                crad("label", payments["event_id"][done], "legit")
+                real.send(records[100 * done : 100 * (done + 1)])
+                worker.wait_until(lambda done=done: real.committed() == 100 * (done + 1))
+                worker.wait_until(lambda words=words: words in worker.log())
+                assert (labels_committed(), worker.ready()) == (done, True)
+                end()
+                worker.wait_until(lambda done=done: f"{done + 1} legit" in crad("labels").out)
+                worker.wait_until(lambda done=done: labels_committed() == done + 1)
+
+
+def test_two_workers_in_one_process_keep_their_metrics_apart_and_a_stuck_one_is_not_alive(ready, payments, monkeypatch):
+    def wait_until(condition):
+        while not condition():  # The test's time limit ends this.
+            time.sleep(0.05)
+
+    monkeypatch.setattr(health, "_STUCK_SECONDS", 8)
+    settings = (ready.settings.model_copy(update={"metrics": MetricsSettings(port=free_port())}) for _ in range(2))
+    services, released, score = [Service(each, Event()) for each in settings], Event(), Scorer._score
+    with ThreadPoolExecutor() as pool, ExitStack() as stack:
+        for service in services:
+            stack.callback(service.stop.set)
+            pool.submit(service.run, scorer=True, trainer=False)
+        stack.callback(released.set)
+        wait_until(lambda: all(not each.health.not_ready() for each in services))
+        monkeypatch.setattr(Scorer, "_score", lambda *arguments: (released.wait(), score(*arguments)))
+        ready.send(as_records(payments[:1000]))
+        wait_until(
+            lambda: any("stuck" in (each.health.not_alive() or "") and each.health.not_ready() for each in services)
+        )
+        released.set()
+        wait_until(lambda: ready.committed() == 1000 and not any(each.health.not_alive() for each in services))
+        pages = [urlopen(f"http://127.0.0.1:{each.settings.metrics.port}/metrics").read().decode() for each in services]
+    assert (
+        sum(float(count) for page in pages for count in re.findall(r"^crad_events_scored_total (.*)", page, re.M))
+        == 1000
+    )
+
+
+def test_a_hundred_swaps_leave_no_series_behind(model):
+    metrics = Metrics()
+    for number in range(100):
+        metrics.show_model(Model(model.detector, f"{number:012d}"))
+        metrics.show_lag("topic", {number: 1})
+    series = re.findall(r"^crad_(?:model_info|consumer_lag)\{.*\}", generate_latest(metrics.registry).decode(), re.M)
+    assert [("000000000099" in each, 'partition="99"' in each) for each in series] == [(False, True), (True, False)]
+
+
+def test_exactly_once_is_refused_on_a_broker_that_cannot_fence(embedded, crad, model_file):
+    for topic in embedded.topics.names:
+        embedded.outsider.admin.list_topics(topic, timeout=10)
+    crad("models", "publish", model_file)
+    with embedded.worker(*SCORER, CRAD_DELIVERY="exactly_once") as worker:
+        assert worker.process.wait() == 1
+        assert worker.log().endswith("needs Kafka 2.5 or later; upgrade it, or use delivery: at_least_once\n")
+
+
+def test_the_rules_fire_when_a_field_is_renamed_or_offsets_are_missed():
+    if not shutil.which("promtool"):
+        lacking("promtool is not on PATH")
+    folder = ROOT / "deploy" / "prometheus"
+    result = subprocess.run(
+        ["promtool", "test", "rules", "rules_test.yaml"], cwd=folder, capture_output=True, text=True
+    )
+    assert result.returncode == 0, result.stdout + result.stderr
+    declared = re.findall(r"# TYPE (crad_\w+)", generate_latest(Metrics().registry).decode())
+    assert set(re.findall(r"crad_\w+", (folder / "rules.yaml").read_text())) <= set(declared)

@@ -1,0 +1,115 @@
+"""kafka-python's consumer and producer, with what they lack."""
+
+import time
+from collections import deque
+from typing import Any, NamedTuple
+
+from kafka import KafkaConsumer, KafkaProducer, OffsetAndMetadata, TopicPartition
+from kafka.consumer.subscription_state import TopicPartitionState
+from kafka.errors import KafkaError, KafkaTimeoutError
+from kafka.structs import ConsumerGroupMetadata
+
+from worker.stream.compression import Decompressor
+from worker.stream.internals.batches import BoundedBatches, WholeBatches, partition_records
+
+Positions = dict[TopicPartition, OffsetAndMetadata]
+
+_AUTO_CREATE = "allow_auto_create_topics"  # The clients take this option, but do not hand it on.
+
+
+class Jump(NamedTuple):
+    """The broker no longer had the offset that was wanted, so reading went on at its oldest."""
+
+    partition: TopicPartition
+    wanted: int
+    oldest: int
+
+
+class Consumer(KafkaConsumer):  # type: ignore[misc]
+    """Commits only when told to, starts at the oldest record, sees no aborted transaction, and bounds a batch."""
+
+    batches: type[BoundedBatches | WholeBatches] = BoundedBatches
+
+    def __init__(self, **options: Any) -> None:
+        safe = {"enable_auto_commit": False, "auto_offset_reset": "earliest", "isolation_level": "read_committed"}
+        super().__init__(**options | safe | {"metrics_enabled": False})
+        self._cluster.config[_AUTO_CREATE] = False
+        self._fetcher.PartitionRecords = partition_records(self.batches, Decompressor())
+
+    def positions(self) -> Positions:
+        """For each partition, the offset after all that `poll` has returned or skipped. It never blocks."""
+        return dict(self._subscription.all_consumed_offsets())
+
+    def partitions_within(self, topic: str, timeout_ms: int) -> set[int]:
+        """`partitions_for_topic` asks about every topic in the cluster, and waits for ever."""
+        if not self._cluster.partitions_for_topic(topic):
+            self._cluster.add_topic(topic)
+            for _ in range(2):  # The first answer may be to a request from before the topic was added.
+                if not self._cluster.partitions_for_topic(topic):
+                    self._net.run(self._manager.wait_for, self._cluster.request_update(), timeout_ms)
+        return set(self._cluster.partitions_for_topic(topic) or ())
+
+
+class BatchConsumer(Consumer):
+    """A consumer whose `poll` gives one record for each record batch, with a `RecordBatch` as its value.
+
+    The library moves to the oldest record without a word if it must. Here each such move is added to `jumps`.
+    """
+
+    batches = WholeBatches
+
+    def __init__(self, **options: Any) -> None:
+        super().__init__(**options)
+        self.jumps: deque[Jump] = deque()
+        wanted: Positions = {}
+        request, perform = self._subscription.request_offset_reset, self._fetcher._reset_offset_if_needed
+
+        def on_request(partition: TopicPartition, *strategy: object) -> None:
+            if position := self.positions().get(partition):
+                wanted[partition] = position
+            request(partition, *strategy)
+
+        def on_reset(partition: TopicPartition, strategy: int, oldest: int) -> None:
+            if position := wanted.pop(partition, None):
+                self.jumps.append(Jump(partition, position.offset, oldest))
+            perform(partition, strategy, oldest)
+
+        self._subscription.request_offset_reset, self._fetcher._reset_offset_if_needed = on_request, on_reset
+
+    def must_rejoin(self) -> bool:
+        """Whether the next `poll` will give up the partitions and join the group."""
+        return bool(self._coordinator.need_rejoin())
+
+    def seconds_since_contact(self) -> float:
+        """Since the group's coordinator last answered a heartbeat or a join."""
+        heartbeat = self._coordinator.heartbeat
+        return float(time.monotonic() - max(heartbeat.last_receive, heartbeat.last_reset))
+
+    def forget_positions(self) -> None:
+        """The next `poll` asks for the committed ones. The library keeps its own even across a rebalance."""
+        with self._subscription._lock:
+            for partition in list(self._subscription.assignment):
+                self._subscription.assignment[partition] = TopicPartitionState()
+
+
+class Producer(KafkaProducer):  # type: ignore[misc]
+    def __init__(self, create_topics: bool, **options: Any) -> None:
+        super().__init__(**options)
+        self._metadata.config[_AUTO_CREATE] = create_topics
+
+    def commit_within(self, positions: Positions, member: ConsumerGroupMetadata, timeout_ms: float) -> None:
+        """Adds the offsets to the transaction and commits it. The library's own calls wait for ever."""
+        manager, deadline = self._transaction_manager, time.monotonic() + timeout_ms / 1000
+        for step in (lambda: manager.send_offsets_to_transaction(positions, member), manager.begin_commit):
+            result = step()
+            self._sender.wakeup()
+            if not result.wait(max(0, deadline - time.monotonic()) * 1000):
+                raise KafkaTimeoutError("the transaction was not confirmed in time")
+
+    def abandon(self) -> None:
+        """Closes, dropping what is unsent. With sends pending, `close` raises and leaves its thread running."""
+        try:
+            self.close(timeout=0.2)
+        except KafkaError:
+            self._sender.force_close()
+            self._closed = True

@@ -1,0 +1,72 @@
+"""kafka-python's connections, with wider reads, and with the reason kept when one cannot be made."""
+
+from typing import Any
+
+from kafka.errors import KafkaConnectionError, SaslAuthenticationFailedError, UnsupportedSaslMechanismError
+from kafka.net.compat import KafkaNetClient
+from kafka.net.manager import KafkaConnectionManager
+from kafka.net.selector import NetworkSelector
+from kafka.net.transport import KafkaSSLTransport, KafkaTCPTransport
+
+_READ_BYTES = 2**20
+_FINAL = SaslAuthenticationFailedError, UnsupportedSaslMechanismError
+
+
+class _WideTransport(KafkaTCPTransport):  # type: ignore[misc]
+    """The library reads 4 KB at a time, and must win the GIL back after each read."""
+
+    def _sock_recv(self) -> tuple[bytes, Exception | None]:
+        try:
+            data = self._sock.recv(_READ_BYTES)
+        except (BlockingIOError, InterruptedError):
+            return b"", None
+        except OSError as error:
+            return b"", KafkaConnectionError(error)
+        return data, None if data else KafkaConnectionError("socket disconnected")
+
+
+class _TlsTransport(KafkaSSLTransport):  # type: ignore[misc]
+    """The library drops what it read just before the connection closed, such as why a login failed."""
+
+    def _sock_recv(self) -> tuple[bytes, Exception | None]:
+        data, error = super()._sock_recv()
+        return data, None if data else error
+
+
+class _Manager(KafkaConnectionManager):  # type: ignore[misc]
+    failure: BaseException | None = None
+
+    async def _build_transport(self, node: Any, timeout_at: float | None = None) -> Any:
+        transport = await super()._build_transport(node, timeout_at)
+        transport.__class__ = _TlsTransport if self.ssl_enabled else _WideTransport
+        return transport
+
+    async def _connect(self, node: Any, conn: Any, **options: Any) -> None:
+        conn.close_future.add_errback(self._note)
+        await super()._connect(node, conn, **options)
+
+    def _note(self, error: BaseException) -> None:
+        if (isinstance(error, _FINAL) or "certificate" in str(error)) and not self.bootstrapped:
+            self._net.call_soon(self.close)  # Ends the attempts: more wrong passwords could lock the account.
+        if "imed out" not in str(error) or self.failure is None:  # The last attempt is always cut short.
+            self.failure = error
+
+
+class Network:
+    """Pass it as a client's `kafka_client`. The library reports every failure to bootstrap as a timeout."""
+
+    def __init__(self) -> None:
+        self._client: KafkaNetClient | None = None
+
+    def __call__(self, **options: Any) -> KafkaNetClient:
+        net = NetworkSelector(**options)
+        self._client = KafkaNetClient(net, _Manager(net, **options))
+        return self._client
+
+    def abandon(self) -> BaseException | None:
+        """Ends the thread that a client leaves behind if it cannot be made. Gives the last connection's failure."""
+        if self._client is None:
+            return None
+        failure: BaseException | None = self._client._manager.failure
+        self._client.close()
+        return failure
