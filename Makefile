@@ -6,13 +6,22 @@ PACKAGES := --constraint constraints.txt --editable '.[avro,protobuf,demo,dev]'
 # Without cached bytecode, every process that the tests start would compile torch again.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: demo test lint bench-backlog bench-papers kafka schemas constraints
+# Compiled loops check no bounds in production. In tests they do, and are cached apart.
+CHECKED := NUMBA_BOUNDSCHECK=1 NUMBA_CACHE_DIR="$(CURDIR)/.venv/numba"
+
+.PHONY: demo test fuzz chaos lint bench-backlog bench-learning bench-memory bench-papers kafka schemas constraints
 
 demo: $(READY)
 	$(BIN)/crad demo
 
 test: $(READY)
-	$(BIN)/pytest
+	$(CHECKED) $(BIN)/pytest --numprocesses 3 --dist loadgroup --no-loadscope-reorder
+
+fuzz: $(READY)
+	$(CHECKED) $(BIN)/pytest -m hypothesis --hypothesis-profile fuzz --timeout 0 $(ARGS)
+
+chaos: $(READY)
+	$(BIN)/python -m scripts.chaos $(ARGS)
 
 lint: $(READY)
 	$(BIN)/ruff check .
@@ -21,6 +30,12 @@ lint: $(READY)
 
 bench-backlog: $(READY)
 	$(BIN)/python -m benchmarks.backlog $(ARGS)
+
+bench-learning: $(READY)
+	$(BIN)/python -m benchmarks.learning $(ARGS)
+
+bench-memory: $(READY)
+	$(BIN)/python -m benchmarks.memory $(ARGS)
 
 bench-papers: $(READY)
 	$(BIN)/python -m benchmarks.papers $(ARGS)

@@ -51,6 +51,14 @@ class Broker:
         self.process.kill()
         self.process.wait()
 
+    def limit_writes(self, client_id: str, bytes_a_second: int) -> None:
+        quota = (
+            f"--alter --entity-type clients --entity-name {client_id} --add-config producer_byte_rate={bytes_a_second}"
+        )
+        _run(
+            *_java(), "kafka.admin.ConfigCommand", "--bootstrap-server", self.settings.bootstrap_servers, *quota.split()
+        )
+
 
 def jars() -> Path:
     """The broker's jars, resolved once into the user's cache folder."""

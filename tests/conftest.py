@@ -24,6 +24,7 @@ from worker.files.table import Table
 from worker.settings import Settings
 
 hypothesis_settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=150, database=None)
+hypothesis_settings.register_profile("fuzz", derandomize=False, deadline=None, max_examples=5000, database=None)
 hypothesis_settings.load_profile("seeded")
 torch.set_num_threads(1)
 
@@ -32,6 +33,11 @@ WITH_ACLS = {
     "allow.everyone.if.no.acl.found": "true",
     "log.cleaner.backoff.ms": "200",
 }
+
+
+def pytest_collection_modifyitems(items):
+    """The tests with a time limit of their own are the longest. Run last, they would leave the other cores idle."""
+    items.sort(key=lambda item: item.get_closest_marker("timeout") is None)
 
 
 @pytest.fixture(scope="session", autouse=True)

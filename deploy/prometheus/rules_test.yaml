@@ -1,6 +1,7 @@
 rule_files: [rules.yaml]
 tests:
   - name: a renamed field, beside one that is nearly always missing
+    interval: 1m
     input_series:
       - { series: 'crad_events_scored_total{job="crad"}', values: 0+1000x30 }
       - { series: 'crad_missing_values_total{job="crad",field="amount"}', values: 0x10 1000+1000x19 }
@@ -16,6 +17,7 @@ tests:
             exp_annotations: { summary: "Events no longer have amount, which the model reads." }
 
   - name: every event becomes invalid
+    interval: 1m
     input_series:
       - { series: 'crad_events_scored_total{job="crad"}', values: 0+1000x10 10000x19 }
       - { series: 'crad_dead_letters_total{job="crad",reason="invalid_field"}', values: 0+5x10 1050+1000x19 }
@@ -28,6 +30,7 @@ tests:
             exp_annotations: { summary: Over 5% of records are becoming dead letters. The workers' log names the field. }
 
   - name: offsets are missed before the first scrape, as is usual
+    interval: 1m
     input_series:
       - { series: 'crad_offsets_missed_total{job="crad"}', values: 600x90 }
     alert_rule_test:

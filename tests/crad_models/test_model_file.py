@@ -1,12 +1,15 @@
 import pickle
+from contextlib import suppress
 
 import numpy as np
 import pytest
 import safetensors.numpy
 from hypothesis import given
 from hypothesis import strategies as st
+from hypothesis.extra.numpy import array_shapes
 
 from crad_models import ModelError, dump_model, load_model
+from crad_models.archive import pack, unpack
 
 
 def test_a_model_is_the_same_after_a_round_trip(model, model_file):
@@ -35,3 +38,19 @@ def test_a_newer_format_asks_for_an_upgrade(model_file):
     arrays = safetensors.numpy.load(model_file.read_bytes()) | {"format": np.array([2], np.int32)}
     with pytest.raises(ModelError, match=r"format 2.*upgrade crad"):
         load_model(safetensors.numpy.save(arrays))
+
+
+@given(st.data())
+def test_a_file_with_a_right_checksum_but_wrong_contents_is_refused_or_scores(model_file, data):
+    archive = unpack(model_file.read_bytes())
+    weights, name = (
+        dict(archive.weights),
+        data.draw(st.sampled_from(sorted(set(archive.weights) - {"format", "description"}))),
+    )
+    shapes = array_shapes(min_dims=0, min_side=0) | st.just(weights[name].shape)
+    weights[name] = np.full(
+        data.draw(shapes), data.draw(st.sampled_from([0, 1, 1e38, np.nan])), data.draw(st.sampled_from(["f4", "f8"]))
+    )
+    with suppress(ModelError):
+        detector = load_model(pack(archive.description, weights)).detector
+        assert np.isfinite(detector.score(detector.usual_event).score).all()

@@ -7,6 +7,9 @@ from hypothesis import strategies as st
 
 from tests.scored import NOW, numbered_rows
 from worker.errors import CradError
+from worker.events.decoding import Events
+from worker.events.feature_log import read_log, write_log
+from worker.events.loose import records_of
 from worker.history.hashing import Wanted, hash_ids, hash_texts, is_held_out
 from worker.history.index import Place, index_pages, newest_first, read_page, write_page
 from worker.history.sample import Sampler, read_sample_page
@@ -58,3 +61,17 @@ def test_a_damaged_page_is_read_or_refused_but_never_crashes(data):
         damaged[data.draw(st.integers(0, len(page) - 1))] = data.draw(st.integers(0, 255))
         with suppress(CradError):
             assert len(read(bytes(damaged))) <= 5
+
+
+@given(st.data())
+def test_so_is_a_damaged_record_of_the_feature_log(model, data):
+    detector = model.detector
+    events = Events(records_of({0: b""}), np.array([b"a"]), detector.usual_event)
+    (record,) = write_log(model, events, detector.score(events.features), NOW, 10_000)
+    damaged = bytearray(record)
+    for _ in range(data.draw(st.integers(1, 3))):
+        place = data.draw(st.integers(0, len(damaged) - 1))
+        damaged[place : place + data.draw(st.integers(0, 2))] = data.draw(st.binary(max_size=2))
+    with suppress(CradError):
+        rows = read_log(bytes(damaged)).rows()
+        assert {len(column) for column in (hash_ids(rows.ids), *rows.features.values())} == {len(rows)}
