@@ -17,7 +17,7 @@ from worker.trainer.child import GRACE_SECONDS, Order
 
 log = logging.getLogger("worker.trainer")
 
-_NICENESS = 10  # Training yields the CPU to scoring.
+_NICENESS = 4  # Training yields the CPU to scoring.
 
 
 def _end_with_parent() -> None:
