@@ -18,11 +18,13 @@ def init(config: Path | None, file: Path) -> None:
     settings = load_settings(read_default=False).events
     table = read_table(file, settings.date_order)
     inferred = infer_schema(table, settings)
-    read_features(table, inferred.schema)  # Refuses now what `crad fit` would.
     with replacing(path) as written:
         written.write(config_text(inferred, settings).encode())
     console.print(f"Read {len(table):,} events from {file}.")
     show_inferred(inferred)
-    console.print(
-        f"Wrote {path}. Check it, and then run `crad fit {file} --publish{f' --config {path}' * bool(config)}`."
-    )
+    try:
+        read_features(table, inferred.schema)
+    except CradError as error:
+        raise CradError(f"wrote {path}, but `crad fit` would stop at {error}") from error
+    option = f" --config {path}" if config else ""
+    console.print(f"Wrote {path}. Check it, and then run `crad fit {file} --publish{option}`.")

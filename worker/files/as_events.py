@@ -35,7 +35,9 @@ def as_events(
 
     named, label = _named_columns(table, schema or settings, id_field), find_label(table, settings)
     columns = (column for column in table.frame if column.name != label)
-    frame = pl.DataFrame([named[each.name] if each.name in named else _guessed(table, each) for each in columns])
+    frame = pl.DataFrame(
+        [named[each.name] if each.name in named else _guessed(table, each, schema) for each in columns]
+    )
     nesting = {name: path for name, path in table.nesting.items() if name in frame}
     rows = (_nested(row, nesting) if nesting else row for row in frame.iter_rows(named=True))
     return (
@@ -62,10 +64,11 @@ def _named_columns(table: Table, named: Schema | EventSettings, id_field: str | 
     return columns
 
 
-def _guessed(table: Table, column: pl.Series) -> pl.Series:
+def _guessed(table: Table, column: pl.Series, schema: Schema | None) -> pl.Series:
     """Text that stands for numbers is sent as numbers, unless some of its cells do not."""
     if column.dtype.is_float():
-        table.refuse(column, column.is_infinite(), "JSON has no infinity")
+        if not schema:  # Else it is known that the model does not read this column.
+            table.refuse(column, column.is_infinite(), "JSON has no infinity")
         return _plainest(column, column)
     if column.dtype != pl.String or guess_role(column) is not Role.NUMBER:
         return column

@@ -1,5 +1,6 @@
 """Reads JSON Lines, keeping every digit of every integer."""
 
+from collections import Counter
 from collections.abc import Iterator
 from itertools import chain
 from pathlib import Path
@@ -9,8 +10,11 @@ import msgspec
 import polars as pl
 
 from worker.errors import CradError
+from worker.events.cards import mask_value
 from worker.files.table import ALL_CELLS, Keys, Table
 from worker.settings import DEEPEST_PATH
+
+_MANY_NESTED, _RARE = 1000, 0.01
 
 _decode = msgspec.json.Decoder(dict[str, Any]).decode
 
@@ -30,7 +34,7 @@ def json_pieces(path: Path, text: TextIO, cells: int) -> Iterator[Table]:
             continue
         if held >= cells:
             yield _table(path, events, places, nesting)
-            events, places, held = [], [], 0
+            events, places, nesting, held = [], [], {}, 0
         try:
             event = _decode(line)
         except (msgspec.DecodeError, RecursionError) as error:
@@ -58,9 +62,12 @@ def _flattened(event: dict[str, Any], parents: Keys, nesting: dict[str, Keys]) -
 
 
 def _table(path: Path, events: list[dict[str, Any]], places: list[int], nesting: dict[str, Keys]) -> Table:
-    names = dict.fromkeys(chain.from_iterable(events))
+    """Some objects are maps, whose keys are data, such as card numbers. Those keys get no column."""
+    uses = Counter(chain.from_iterable(events))
+    fewest = len(events) * _RARE if len(nesting) > _MANY_NESTED else 0
+    names = (name for name in uses if name not in nesting or (uses[name] > fewest and mask_value(name) == name))
     frame = pl.DataFrame([_column(name, [event.get(name) for event in events]) for name in names if name])
-    return Table(path, frame, pl.Series(places, dtype=pl.Int64), "line", nesting=dict(nesting), as_sent=True)
+    return Table(path, frame, pl.Series(places, dtype=pl.Int64), "line", nesting=nesting, as_sent=True)
 
 
 def _column(name: str, values: list[Any]) -> pl.Series:

@@ -19,6 +19,7 @@ _EVENT = "(event|transaction|trans|txn?|payment|order)"
 _ID = re.compile(rf"({_EVENT}\.?)?(id|uuid)|{_EVENT}\.?(no|num|number|ref|reference)")
 _LABEL = re.compile(rf"(is|{_EVENT})?(fraud|fraudulent|chargeback)(flag|label|bool)?|class|target")
 _OTHER_TIME = re.compile(r"birth|dob|expir|open|since|sign.?up|regist|last|first|fraud|chargeback", re.IGNORECASE)
+_SHORT_TRIPLE = r"^\d\d?([-.]\d\d?){2}$"  # As likely a version, or a bank's sort code.
 _SAMPLE_ROWS = 1000
 _MOSTLY_PRESENT = 0.8
 _LONGEST_HISTORY_MS = 5 * 365 * DAY_MS
@@ -67,14 +68,15 @@ def _can_be_time(table: Table, column: pl.Series) -> bool:
             sent = from_texts(as_bytes(words(sample)), "UTC")
         if np.isinf(sent).any():
             return False
+    named_so = bool(TIME_NAME.search(column.name))
     if look_like_dates(words(sample)).any():
-        return True
+        return named_so or not words(sample).str.contains(_SHORT_TRIPLE).any()
     try:
         times = read_times(table.take(column.is_not_null().arg_true().head(_SAMPLE_ROWS)), column.name, "UTC")
     except CradError:  # A count from some other start.
         return False
     long_digits = bool(words(sample).str.contains(r"^\d{8}").all())
-    return bool(TIME_NAME.search(column.name)) or (long_digits and float(np.ptp(times)) < _LONGEST_HISTORY_MS)
+    return named_so or (long_digits and float(np.ptp(times)) < _LONGEST_HISTORY_MS)
 
 
 def _open_to_guess(table: Table, settings: EventSettings, name: re.Pattern[str]) -> list[pl.Series]:

@@ -16,7 +16,7 @@ from worker.files.delimited import delimited_pieces
 from worker.files.json_lines import json_pieces
 from worker.files.number_text import SURE_DECIMAL_COMMA, SURE_DECIMAL_POINT
 from worker.files.parquet import parquet_pieces
-from worker.files.table import ALL_CELLS, Table
+from worker.files.table import ALL_CELLS, Keys, Table
 from worker.files.time_text import DateClue
 from worker.settings import DateOrder
 
@@ -46,18 +46,19 @@ def read_pieces(path: Path, date_order: DateOrder | None, progress: Callable[[fl
     file of several pieces is read twice, the first time for such clues.
     """
     clues: set[tuple[str, str]] = set()
-    names: dict[str, None] = {}
+    columns: dict[str, Keys] = {}
     pieces, decimal_comma = 0, False
     for table, done in _pieces(path, PIECE_CELLS):
         texts = [column for column in table.frame if column.dtype == pl.String]
         clues |= {(column.name, clue) for column in texts for clue in _CLUES if table.shows(column, clue)}
-        names |= dict.fromkeys(table.frame.columns)
+        columns |= {name: table.nesting.get(name) or columns.get(name, ()) for name in table.frame.columns}
         pieces, decimal_comma = pieces + 1, decimal_comma or table.decimal_comma
         progress(_SURVEY_SHARE * done)
-    whole = replace(table, decimal_comma=decimal_comma, date_order=date_order, clues=frozenset(clues))
+    nesting = {name: keys for name, keys in columns.items() if keys}
+    whole = replace(table, decimal_comma=decimal_comma, date_order=date_order, nesting=nesting, clues=frozenset(clues))
     for piece, done in _pieces(path, PIECE_CELLS) if pieces > 1 else [(table, 1.0)]:
-        absent = [pl.repeat(None, len(piece), eager=True).alias(name) for name in names if name not in piece.frame]
-        frame = pl.DataFrame([*piece.frame, *absent])
+        absent = sorted(columns.keys() - {*piece.frame.columns, *piece.nesting})
+        frame = pl.DataFrame([*piece.frame, *(pl.repeat(None, len(piece), eager=True).alias(name) for name in absent)])
         yield replace(whole, frame=frame, places=piece.places)
         progress(_SURVEY_SHARE + (1 - _SURVEY_SHARE) * done)
 

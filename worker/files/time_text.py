@@ -42,8 +42,9 @@ class DateClue(StrEnum):
 
 def look_like_dates(text: pl.Series) -> pl.Series:
     """Of lower-case text. Loose on purpose: a wrong time must be refused, not quietly taken for a category."""
-    dates = (*_PLAIN_DATES, _ORDERED_DATES["day_first"], r"\d{8}t\d{4,6}")
-    return pl.select(pl.any_horizontal(text.str.contains(rf"^{_WEEKDAY}{date}($|[\sztT,.+])") for date in dates))[:, 0]
+    dates = (*_PLAIN_DATES, _ORDERED_DATES["day_first"])
+    starts = (rf"^{_WEEKDAY}{date}($|[\s,]|t\d)" for date in dates)
+    return pl.select(pl.any_horizontal(text.str.contains(each) for each in (*starts, r"^\d{8}t\d{4}")))[:, 0]
 
 
 def times(table: Table, column: pl.Series, zone: str) -> Times:

@@ -69,3 +69,9 @@ def test_public_data_sets_lose_their_labels_copies_and_no_feature(crad, name, id
 def test_commands_that_score_nothing_do_not_import_torch():
     code = "import sys, worker.cli.init, worker.cli.replay, worker.cli.resend; sys.exit('torch' in sys.modules)"
     assert subprocess.run([sys.executable, "-c", code], cwd=Path(__file__).parents[3]).returncode == 0
+
+
+def test_a_bad_cell_leaves_a_config_in_which_to_mend_it(crad):
+    Path("a.csv").write_text("amount,fee\n" + "1,2\n" * 9 + "1,free\n")
+    assert "wrote crad.yaml, but `crad fit` would stop at a.csv, line 11: `fee`" in crad("init", "a.csv").error
+    assert load_settings().events.numbers == ("amount", "fee")

@@ -98,3 +98,11 @@ def test_the_feature_log_is_split_to_fit_and_holds_every_value(model, payments):
 def test_a_newer_feature_log_asks_for_an_upgrade():
     with pytest.raises(CradError, match="upgrade crad"):
         read_log(msgspec.msgpack.encode({"schema_version": 2}))
+
+
+def test_unseen_categories_all_score_alike_and_unlike_a_known_one(model):
+    merchants = [HIT["merchant"], *(f"shop {number}" for number in range(2000))]
+    records = records_of([json.dumps(HIT | {"merchant": each}).encode() for each in merchants])
+    known, *unseen = model.detector.score(EventDecoder(model.detector.schema).decode(records).events.features).score
+    np.testing.assert_allclose(unseen, unseen[0], rtol=1e-4)
+    assert not np.isclose(known, unseen[0], rtol=1e-3)

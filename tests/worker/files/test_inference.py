@@ -1,3 +1,4 @@
+import json
 from datetime import datetime, timedelta
 from io import StringIO
 from pathlib import Path
@@ -150,3 +151,16 @@ def test_without_guessing_only_listed_columns_count():
     inferred = infer({"guess": False, "time_field": "t", "numbers": ["hour(t)"]}, t=hourly(1), id=list(ROWS))
     assert (inferred.schema.fields, inferred.schema.id_field) == (("hour(t)",), None)
     assert inferred.left_out == dict.fromkeys(["amount", "id"], Role.UNLISTED)
+
+
+def test_codes_shaped_like_dates_are_not_taken_for_the_time():
+    inferred = infer(ip=[f"10.10.20.{row}" for row in ROWS], sort_code=["20-45-77"] * 200, app=["4.2.10"] * 200)
+    assert (inferred.schema.time_field, inferred.left_out["ip"]) == (None, Role.IDENTIFIER)
+
+
+@pytest.mark.parametrize("key", [lambda row: f"k{row}", lambda row: "4111111111111111"], ids=["many", "card"])
+def test_keys_that_are_data_become_no_fields(key):
+    lines = (json.dumps({"pay": {"amount": row % 7}, "seen": {key(row): 1}}) for row in range(1100))
+    table = read_json_lines(Path("a.jsonl"), StringIO("\n".join(lines)))
+    inferred = infer_schema(table, EventSettings())
+    assert (inferred.schema.fields, inferred.left_out) == (("pay.amount",), {})

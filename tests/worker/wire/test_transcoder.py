@@ -102,6 +102,7 @@ def test_versions_and_formats_mix_in_one_batch(registry, read):
         file = f'name: "p.proto" syntax: "proto3" message_type {{ name: "P" {proto_fields(*fields)} }}'
         return message_type("P", file)
 
+    framed = Registered("{}", "JSON")
     newer = avro_record("Payment", note="string", tip=["null", "float"], amount="int", event_id="string")
     decoded = read(
         [
@@ -111,11 +112,12 @@ def test_versions_and_formats_mix_in_one_batch(registry, read):
             *as_protobuf(registry, version(("amount", "double"), ("tip", "float")), [{"amount": 4, "tip": 0.25}]),
             None,
             b'{"event_id": "json", "amount": 5}',
+            b'\0%s{"event_id": "framed", "amount": 6}' % registry.client.register_schema("j", framed).to_bytes(4),
         ]
     )
-    assert decoded.events.ids.tolist() == [b"1", b"2", b"transactions:0:2", b"transactions:0:3", b"json"]
-    np.testing.assert_array_equal(decoded.events.features.numbers[:, 0], [1, 2, 3, 4, 5])
-    np.testing.assert_array_equal(decoded.events.features.numbers[:, 1], [np.nan, 0.5, np.nan, 0.25, np.nan])
+    assert decoded.events.ids.tolist() == [b"1", b"2", b"transactions:0:2", b"transactions:0:3", b"json", b"framed"]
+    np.testing.assert_array_equal(decoded.events.features.numbers[:, 0], [1, 2, 3, 4, 5, 6])
+    np.testing.assert_array_equal(decoded.events.features.numbers[:, 1], [np.nan, 0.5, np.nan, 0.25, np.nan, np.nan])
     assert (decoded.tombstones, decoded.refusals) == (1, [])
 
 
