@@ -12,7 +12,7 @@ _LEAST_SURE_LOG_ODDS = 2.4
 _UNSURE_FRAUD = 0.35  # This much of the known fraud always stays below the level.
 _FEWEST_LABELS = 3
 # A network rounds a flat top off, and so keeps the order. A slight, bounded fall undoes that.
-_FALL, _DEEPEST_FALL = 0.2, 1.5
+_FALL, _DEEPEST_FALL = 0.2, 0.7
 
 
 def fraud_stretch(is_known_fraud: Tensor) -> int:
@@ -36,7 +36,9 @@ def sure_level(of_traffic: Tensor, of_fraud: Tensor, alert_rate: float) -> float
     if not len(stretch):
         return None
     sure = stretch[stretch >= of_fraud.quantile(_UNSURE_FRAUD).clamp(min=_LEAST_SURE_LOG_ODDS)]
-    return float(sure[-1]) if len(sure) > 2 * alert_rate * len(ranked) else None
+    # Levelling costs precision at the very top, so an overflow that may be chance is left alone.
+    fewest_sure = len(sure) - 2 * len(sure) ** 0.5
+    return float(sure[-1]) if fewest_sure > 2 * alert_rate * len(ranked) else None
 
 
 def levelled(log_odds: Tensor, level: float) -> Tensor:

@@ -103,4 +103,5 @@ def test_the_top_is_levelled_only_if_sure_fraud_overflows_the_budget():
     traffic, fraud = torch.cat([torch.linspace(5, 15, 300), torch.zeros(9600)]), torch.linspace(5, 15, 100)
     assert 5 < sure_level(traffic, fraud, alert_rate=0.005) < 10
     assert sure_level(traffic, fraud, alert_rate=0.02) is None
-    assert levelled(torch.tensor([1, 6, 11, math.inf]), level=6).tolist() == [1, 6, 5, 4.5]
+    assert sure_level(traffic[::10], fraud[::10], alert_rate=0.01) is None
+    assert levelled(torch.tensor([1, 6, 8, math.inf]), level=6).tolist() == pytest.approx([1, 6, 5.6, 5.3])
