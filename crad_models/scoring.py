@@ -18,7 +18,7 @@ _EXCESS_WEIGHT = 10.0
 class Networks:
     """`remoteness` is a second head on the last hidden layer of `gad`.
 
-    `number_range` holds the lowest and the highest scaled value of each number in training.
+    `number_range` holds the low and the high end of each scaled number in training.
     """
 
     gad: Layers

@@ -71,7 +71,7 @@ def train(
     with seeded(seed, encoder.device):
         taught = lessons(cleaned, sets.unlabelled[suspect], members, encoder, mix, recipe.grading)
         scorer, remoteness = distil(taught, recipe.distillation, on_step)
-    number_range = torch.stack(torch.cat([rows[:, : encoder.number_count] for rows in sets]).aminmax(dim=0))
+    number_range = _range(torch.cat([rows[:, : encoder.number_count] for rows in sets]))
     networks = Networks(scorer, remoteness, fold(gan.encoder_), fold(gan.generator_), gan.scale_, number_range)
     return networks, int(suspect.sum())
 
@@ -84,6 +84,11 @@ def _members(sets: Sets, encoder: Encoder, recipe: Recipe, seed: int, on_step: O
         member = replace(recipe.gad, widths=widths, random_state=seed * recipe.members + index)
         members.append(on_scaled_inputs(member.fit_sets(weighted, on_step=on_step).folded(), weights))
     return members
+
+
+def _range(numbers: Tensor) -> Tensor:
+    """Each column's second lowest and second highest, so that calibration sees rows exceed it, as fresh ones will."""
+    return torch.stack([numbers.topk(2, dim=0, largest=largest).values[1] for largest in (False, True)])
 
 
 def hidden_fraud(unlabelled: Tensor, fraud: Tensor, most: float) -> Tensor:

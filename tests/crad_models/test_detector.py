@@ -134,6 +134,14 @@ def test_novel_alerts_catch_a_new_kind_while_known_fraud_overflows_the_budget():
     assert detector.score(Features(np.array([[0.0, 0, -30]]))).kind[0] == AlertKind.NOVEL
 
 
+def test_a_small_wide_file_does_not_make_fresh_events_novel():
+    rng = np.random.default_rng(0)
+    seen, fresh = rng.standard_cauchy(size=(2, 300, 100))
+    schema = Schema(numbers=tuple(f"x{field}" for field in range(100)))
+    detector = fit_detector(schema, Features(seen), blobs(300, frauds=5)[1], recipe=QUICK)
+    assert (detector.score(Features(fresh)).kind == AlertKind.NOVEL).mean() < 0.02
+
+
 def test_a_budget_of_one_in_ten_thousand_holds_on_fresh_traffic():
     features, labels = blobs(600_000, frauds=30)
     detector = fit_detector(SCHEMA, features, labels, budget=AlertBudget(rate=1e-4), recipe=QUICK)
