@@ -1,6 +1,5 @@
 """The messages on the feedback topic."""
 
-from datetime import UTC, datetime
 from typing import Annotated, Any, Literal
 
 import msgspec
@@ -10,9 +9,10 @@ from worker.events.values import LONGEST_ID
 
 LabelName = Literal["fraud", "legit", "low_risk"]
 Source = Literal["analyst", "chargeback"]
-Time = Annotated[str | float, Meta(description="ISO 8601, in UTC unless it says otherwise; or epoch seconds or ms")]
-
-_MILLISECONDS_FROM = 1e11  # As seconds this is the year 5138; as milliseconds, 1973.
+Time = Annotated[
+    Annotated[str, Meta(max_length=64)] | float,
+    Meta(description="ISO 8601, in UTC unless it says otherwise; or epoch seconds or ms"),
+]
 
 
 class Feedback(msgspec.Struct, omit_defaults=True):
@@ -25,13 +25,3 @@ class Feedback(msgspec.Struct, omit_defaults=True):
     labelled_at: Time | None = None
     event_time: Time | None = None
     event: Annotated[dict[str, Any] | None, Meta(description="Used if the event is not in the feature log")] = None
-
-
-def read_time(field: str, given: str | float) -> datetime:
-    try:
-        if isinstance(given, str):
-            time = datetime.fromisoformat(given)
-            return time.astimezone(UTC) if time.tzinfo else time.replace(tzinfo=UTC)
-        return datetime.fromtimestamp(given / 1000 if given >= _MILLISECONDS_FROM else given, UTC)
-    except (ValueError, OverflowError, OSError):
-        raise msgspec.ValidationError(f"Expected ISO 8601, or epoch seconds or ms - at `$.{field}`") from None

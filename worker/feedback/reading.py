@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from datetime import UTC, datetime, timedelta
 
 import msgspec
+import numpy as np
 from kafka.consumer.fetcher import ConsumerRecord
 
 from crad_models import Schema
@@ -12,7 +13,8 @@ from worker.events.decoding import UNREADABLE_JSON, EventDecoder
 from worker.events.feature_log import Arrays, by_name
 from worker.events.loose import records_of
 from worker.events.records import OFFSET, Fault, Refusal, Source
-from worker.feedback.message import Feedback, read_time
+from worker.events.times import from_texts
+from worker.feedback.message import Feedback
 from worker.feedback.verdict import Values, Verdict
 
 _CLOCK_SLACK = timedelta(days=2)
@@ -64,7 +66,7 @@ def read_feedback(
 def _as_verdict(feedback: Feedback, sent_ms: int, now: datetime) -> Verdict:
     """With no `labelled_at` the record's own time serves, which is the same when the record is read again."""
     sent = datetime.fromtimestamp(sent_ms / 1000, UTC) if 0 < sent_ms < 2**42 else now
-    labelled_at = sent if feedback.labelled_at is None else read_time("labelled_at", feedback.labelled_at)
+    labelled_at = _time("labelled_at", feedback.labelled_at) or sent
     if labelled_at > max(sent, now) + _CLOCK_SLACK:  # It would outrank every correction.
         raise msgspec.ValidationError("Expected a time that is not in the future - at `$.labelled_at`")
     return Verdict(
@@ -73,9 +75,18 @@ def _as_verdict(feedback: Feedback, sent_ms: int, now: datetime) -> Verdict:
         source=feedback.source or "analyst",
         analyst=None if feedback.analyst is None else str(mask_value(feedback.analyst)),
         labelled_at=labelled_at,
-        event_time=None if feedback.event_time is None else read_time("event_time", feedback.event_time),
+        event_time=_time("event_time", feedback.event_time),
         changed_at=now,
     )
+
+
+def _time(field: str, given: str | float | None) -> datetime | None:
+    """By the same rules as an event's time."""
+    if given is None or np.isnan(milliseconds := from_texts(np.array([str(given).encode()]), "UTC")[0]):
+        return None
+    if np.isinf(milliseconds):
+        raise msgspec.ValidationError(f"Expected ISO 8601, or epoch seconds or ms - at `$.{field}`")
+    return datetime.fromtimestamp(milliseconds / 1000, UTC)
 
 
 def _refusal(record: ConsumerRecord, fault: Fault, why: str) -> Refusal:

@@ -3,6 +3,7 @@ from contextlib import closing
 from datetime import UTC, datetime, timedelta
 from functools import reduce
 from itertools import permutations
+from pathlib import Path
 from types import SimpleNamespace
 
 import pytest
@@ -125,3 +126,20 @@ def test_each_set_keeps_its_freshest(embedded):
     store.trim(2)
     assert (store.ids("fraud"), store.ids("legit")) == (["fraud-2", "fraud-1"], ["legit"])
     assert store.get(list(old), {0: 5}).keys() == {"fraud-1", "fraud-2"}
+
+
+def test_a_banks_list_of_chargebacks_becomes_feedback(anywhere, crad):
+    anywhere.create_input(1)
+    Path("bank.csv").write_bytes(
+        "\ufeffChargebacks;\r\n\r\nEvent ID;Labelled at\r\n007;31.12.2025 10:00\r\n008;\r\n".encode()
+    )
+    assert "--source chargeback" in crad("label", "bank.csv").error
+    assert "2 fraud" in crad("label", "bank.csv", "--source", "chargeback").out
+    sent = sorted(anywhere.outsider.json(anywhere.topics.feedback), key=lambda each: each["event_id"])
+    (first, second), _ = read(*sent)
+    assert (first.event_id, first.source, first.labelled_at) == (
+        "007",
+        "chargeback",
+        datetime(2025, 12, 31, 10, tzinfo=UTC),
+    )
+    assert (second.event_id, second.label) == ("008", "fraud")

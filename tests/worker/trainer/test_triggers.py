@@ -1,3 +1,5 @@
+import subprocess
+import sys
 from datetime import timedelta
 
 import polars as pl
@@ -53,3 +55,8 @@ def test_drift_names_the_fields_that_moved_and_fades(model, payments):
     assert score > 0.25
     drift.observe(steady, NOW + 200 * HOUR)
     assert drift.largest() < 0.05
+
+
+def test_the_trainer_that_always_runs_does_not_import_torch():
+    check = "import sys, worker.trainer.loop; sys.exit('torch' in sys.modules)"
+    assert subprocess.run([sys.executable, "-c", check]).returncode == 0
