@@ -258,7 +258,8 @@ def test_two_workers_share_a_topic_and_one_takes_over(real, start, model, paymen
     assert alerted(real) == marked(model, payments)
 
 
-def test_a_silent_broker_makes_it_unready_and_shutdown_stays_bounded(real, broker, start, payments):
+@pytest.mark.parametrize("delivery", ["at_least_once", "exactly_once"])
+def test_a_silent_broker_makes_it_unready_and_shutdown_stays_bounded(real, broker, start, payments, backlog, delivery):
     @contextmanager
     def silence():
         broker.process.send_signal(signal.SIGSTOP)
@@ -268,15 +269,15 @@ def test_a_silent_broker_makes_it_unready_and_shutdown_stays_bounded(real, broke
             broker.process.send_signal(signal.SIGCONT)
 
     real.create_input()
-    with start(real, CRAD_SHUTDOWN_SECONDS="1") as worker:
+    with start(real, CRAD_SHUTDOWN_SECONDS="1", CRAD_DELIVERY=delivery, CRAD_BATCH__MAX_EVENTS="20") as worker:
         with silence():
             worker.wait_until(lambda: not worker.ready())
             assert worker.get("/healthz")[0] == 200
         worker.wait_until(worker.ready)
         real.send(as_records(payments[:100]))
         worker.wait_until(lambda: real.committed() == 100)
-        with silence():
-            time.sleep(0.5)
+        real.send(as_records(backlog[:30_000]))
+        with silence():  # In the middle of its work, with sends and a commit outstanding.
             worker.stop()  # The test's own time limit fails it if this hangs.
         assert "not ready: Kafka does not answer" in worker.log()
         assert "Traceback" not in worker.log()

@@ -4,6 +4,8 @@ import time
 from collections import deque
 from collections.abc import Iterable
 
+from kafka import TopicPartition
+
 from worker.events.records import Message
 from worker.settings import KafkaSettings
 from worker.stream.inbox import Fetched, Inbox
@@ -19,6 +21,7 @@ class Checkpoint:
         self._outbox = Outbox(settings)
         self._marks: deque[tuple[int, Positions]] = deque()
         self._safe: Positions = {}
+        self._owned: set[TopicPartition] = set()
         self._next_commit = 0.0
         self.committed: Positions = {}
 
@@ -37,6 +40,12 @@ class Checkpoint:
         self._outbox.send(messages)
 
     def mark(self, positions: Positions) -> None:
+        # Should a partition come back, its next owner may have committed further, and these would undo that.
+        if lost := self._owned - positions.keys():
+            for older in (self._safe, *(marked for _, marked in self._marks)):
+                for partition in lost:
+                    older.pop(partition, None)
+        self._owned = set(positions)
         if self._marks and self._marks[-1][0] == self._outbox.sent:
             self._marks.pop()
         self._marks.append((self._outbox.sent, positions))
