@@ -23,6 +23,7 @@ NOT_A_NUMBER = -math.inf
 NUMBER_RULE = "must be finite and within ±3.4e38"
 ID_RULE = f"must be at most {LONGEST_ID} bytes long"
 
+_ZERO, _NINE, _POINT = b"09."
 _IN_NUMBERS = np.isin(np.arange(256), list(b"0123456789+-.eE\0"))
 
 
@@ -66,11 +67,28 @@ def _cut(texts: Bytes) -> None:
         text[cut:] = 0
 
 
+@compiled
+def _drop_zero_fractions(texts: Bytes) -> None:
+    """pandas saves a column of codes with gaps as floats, and `5411.0` must be the stream's `5411`."""
+    for row in range(len(texts)):
+        text, digits = texts[row], 0
+        while digits < len(text) and _ZERO <= text[digits] <= _NINE:
+            digits += 1
+        if (
+            0 < digits <= len(text) - 2
+            and text[digits] == _POINT
+            and text[digits + 1] == _ZERO
+            and (digits + 2 == len(text) or not text[digits + 2])
+        ):
+            text[digits:] = 0
+
+
 def tidy_categories(texts: Texts) -> Texts:
     """Masks card numbers before any model, log or alert can see them; shortens long values; trims spaces."""
     width = max(1, min(texts.itemsize, CATEGORY_READ))
     copy = texts.astype(f"S{width}")
     cells = as_cells(copy)
+    _drop_zero_fractions(cells)
     mask_rows(cells)
     if width > LONGEST_CATEGORY:
         _cut(cells)

@@ -7,8 +7,10 @@ import polars as pl
 from crad_models import Label
 from worker.errors import CradError
 from worker.feedback.message import Feedback, Source
-from worker.files.cells import read_ids, read_labels, read_times, texts
+from worker.files.cells import is_label, read_ids, read_labels, read_times, texts
+from worker.files.key_columns import find_label
 from worker.files.number_text import words
+from worker.files.roles import Role, guess_role
 from worker.files.table import Table
 from worker.settings import EventSettings
 
@@ -17,7 +19,9 @@ def read_verdicts(table: Table, settings: EventSettings, source: Source | None, 
     """Rows with no label are passed over. `source` and `analyst` serve where a row has none of its own."""
     id_field = table.find(settings.id_field) or table.find("event_id")
     if not id_field:
-        raise CradError(f"{table.path} has no `{settings.id_field}` column; its columns are {table.frame.columns[:20]}")
+        raise CradError(
+            f"{table.path} has no `{settings.id_field}` column; its columns are {', '.join(table.frame.columns[:20])}"
+        )
     ids = read_ids(table, id_field).cast(pl.String).fill_null("")
     labels = _labels(table, settings, source)
     table.refuse(table.frame[id_field], (ids == "") & (labels != Label.UNLABELLED), "a verdict needs its event's id")
@@ -31,8 +35,11 @@ def read_verdicts(table: Table, settings: EventSettings, source: Source | None, 
 
 
 def _labels(table: Table, settings: EventSettings, source: Source | None) -> pl.Series:
-    if label_field := table.find(settings.label_field) or table.find("label"):
+    if label_field := find_label(table, settings) or table.find("label"):
         return pl.Series(read_labels(table, label_field))
+    for column in table.frame:
+        if guess_role(column) is Role.LABEL_LIKE and is_label(column).any():
+            raise CradError(f"{table.path}: if `{column.name}` holds the verdicts, name it `label`; if not, remove it")
     if source == "chargeback" or (_sources(table, None) == "chargeback").fill_null(False).all():
         return pl.repeat(int(Label.FRAUD), len(table), eager=True)
     raise CradError(

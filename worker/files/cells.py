@@ -15,20 +15,24 @@ from worker.events.values import (
     NUMBER_RULE,
     tidy_categories,
 )
-from worker.files.number_text import EXCEL_ROUNDED, as_bytes, parse_numbers, words
+from worker.files.number_text import EXCEL_ROUNDED, as_bytes, in_doubt, parse_numbers, words
 from worker.files.table import Table
 from worker.files.time_text import times
 
 _LABELS = {
     **dict.fromkeys(NO_NUMBER, Label.UNLABELLED),
-    **dict.fromkeys(["legit", "0", "0.0", "false", "no"], Label.LEGIT),
-    **dict.fromkeys(["fraud", "1", "1.0", "true", "yes"], Label.FRAUD),
+    **dict.fromkeys(["legit", "0", "0.0", "false", "f", "no", "n", "genuine"], Label.LEGIT),
+    **dict.fromkeys(["fraud", "1", "1.0", "true", "t", "yes", "y"], Label.FRAUD),
     **dict.fromkeys(["low_risk", "low-risk", "low risk"], Label.LOW_RISK),
 }
 
 
 def is_flat(column: pl.Series) -> bool:
     return not (column.dtype.is_nested() or column.dtype in (pl.Object, pl.Binary))
+
+
+def is_label(column: pl.Series) -> pl.Series:
+    return words(column).is_in(list(_LABELS))
 
 
 def numbers(table: Table, column: pl.Series) -> pl.Series:
@@ -40,6 +44,8 @@ def numbers(table: Table, column: pl.Series) -> pl.Series:
         example = "1234,5 (this file has decimal commas)" if table.decimal_comma else "1234.5"
         mend = "if the column is no number, list it under events.categories or events.ignore"
         table.refuse(column, unreadable, f"a number is written like {example}; {mend}")
+        rule = "the file does not show whether that mark is for decimals or thousands; write it as 1250, or as 1.2500"
+        table.refuse(column, in_doubt(table, column.cast(pl.String)), rule)
     table.refuse(column, values.abs() > LARGEST_NUMBER, f"a number {NUMBER_RULE}")
     return values
 
@@ -94,6 +100,9 @@ def read_ids(table: Table, id_field: str | None, first_row: int = 1) -> pl.Serie
     ids = texts(table, column)
     table.refuse(column, ids.str.len_bytes() > LONGEST_ID, f"an id {ID_RULE}")
     table.refuse(column, ids.str.contains(EXCEL_ROUNDED), "a spreadsheet has cut its digits; export the ids as text")
+    table.refuse(
+        column, ids.str.contains(r"^\d+\.0$"), "that may be a whole number saved as a float; export the ids as text"
+    )
     return column if column.dtype.is_integer() else ids
 
 

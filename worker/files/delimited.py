@@ -1,6 +1,7 @@
 """Reads CSV and TSV with every cell as text, so that no value is changed by a guess at its type."""
 
 import csv
+import math
 import re
 from collections import Counter
 from collections.abc import Iterator
@@ -11,13 +12,15 @@ from typing import TextIO
 import polars as pl
 
 from worker.errors import CradError
-from worker.files.number_text import SURE_DECIMAL_COMMA
+from worker.events.cards import mask_value
+from worker.files.number_text import SURE_DECIMAL_COMMA, parse_numbers
 from worker.files.table import Table
 
 _SEPARATORS = "\t;|,"  # On a tie the first wins: commas also turn up inside numbers.
 _SAMPLE_LINES = 50
 _CHUNK_ROWS = 2000
-_TOTAL = re.compile(r"(grand |sub)?(totals?|sum):?", re.IGNORECASE)
+_FOOTER_ROWS = 3
+_TOTAL = re.compile(r"((grand |sub)?(totals?|sum)|closing balance|end of \w+)\b:?", re.IGNORECASE)
 _VALUE = re.compile(r"-?\d+[.,]\d+|[\d ]{13,}")
 
 Row = tuple[int, list[str]]
@@ -29,16 +32,37 @@ def delimited_pieces(path: Path, text: TextIO, cells: int) -> Iterator[Table]:
     rows = _rows(path, chain(sample, text), separator)
     header = _header(path, rows, _usual_width(sample, separator))
     piece_rows = cells // len(header) + 1
-    table = _table(path, islice(rows, piece_rows), header)
+    table = _table(path, islice(rows, piece_rows), header, separator)
     while first := next(rows, None):
         yield table
-        table = _table(path, islice(chain([first], rows), piece_rows), header)
-    if len(table) and _TOTAL.fullmatch(next(filter(None, table.frame.row(-1)), "")):
-        raise CradError(f"{path}, line {table.places[-1]}: this looks like a row of totals, not an event; remove it")
+        table = _table(path, islice(chain([first], rows), piece_rows), header, separator)
+    _refuse_totals(table)
     yield table
 
 
-def _table(path: Path, rows: Iterator[Row], header: list[str]) -> Table:
+def _refuse_totals(table: Table) -> None:
+    """A shop may be called Total too, but then its row is as full as the others."""
+    for row in range(len(table))[-_FOOTER_ROWS:]:
+        cells = list(filter(None, table.frame.row(row)))
+        last, sparse = row == len(table) - 1, 3 * len(cells) <= 2 * table.frame.width
+        named = cells and (found := _TOTAL.match(cells[0])) and (sparse or (last and found.end() == len(cells[0])))
+        if named or (sparse and row > _FOOTER_ROWS and any(_sums_up(table, each[: row + 1]) for each in table.frame)):
+            raise CradError(
+                f"{table.path}, line {table.places[row]}: this looks like a row of totals, not an event; remove it"
+            )
+
+
+def _sums_up(table: Table, column: pl.Series) -> bool:
+    if column[-1] is None:
+        return False
+    values = parse_numbers(table, column)[0]
+    above = values[:-1]
+    return (
+        bool(values[-1]) and (above != 0).sum() > _FOOTER_ROWS and math.isclose(above.sum(), values[-1], rel_tol=1e-9)
+    )
+
+
+def _table(path: Path, rows: Iterator[Row], header: list[str], separator: str) -> Table:
     positions = {str(index): pl.String for index in range(len(header))}
     chunks, places = [pl.DataFrame(schema=positions)], []
     while chunk := list(islice(rows, _CHUNK_ROWS)):
@@ -49,7 +73,7 @@ def _table(path: Path, rows: Iterator[Row], header: list[str]) -> Table:
     named = {str(index): name for index, name in enumerate(header) if name}
     frame = pl.concat(chunks, rechunk=True).select(pl.col(*named).str.strip_chars().replace("", None)).rename(named)
     sure = frame.select(pl.any_horizontal(pl.all().str.contains(SURE_DECIMAL_COMMA).any())).item()
-    return Table(path, frame, pl.Series(places, dtype=pl.Int64), "line", decimal_comma=sure)
+    return Table(path, frame, pl.Series(places, dtype=pl.Int64), "line", decimal_comma=sure, separator=separator)
 
 
 def _usual_width(sample: list[str], separator: str) -> int:
@@ -76,9 +100,12 @@ def _header(path: Path, rows: Iterator[Row], width: int) -> list[str]:
     for line, row in rows:
         names = [name.strip() for name in row]
         uses = Counter(filter(None, names))
-        if 2 * uses.total() > width and not names[0].startswith("# "):
-            if any(map(_VALUE.fullmatch, names)):
-                raise CradError(f"{path}, line {line}: this row holds values; put a row of column names above it")
+        title = names[0].startswith("# ") or (uses.total() < width and any(name.endswith(":") for name in names))
+        if 2 * uses.total() > width and not title:
+            if any(map(_VALUE.fullmatch, names)) or mask_value(names) != names:
+                raise CradError(
+                    f"{path}, line {line}: this row holds values; remove it, or put a row of column names above it"
+                )
             name, count = uses.most_common(1)[0]
             if count > 1:
                 raise CradError(f"{path}, line {line}: the header has two columns named `{name}`; rename one")

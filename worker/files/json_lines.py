@@ -65,7 +65,7 @@ def _table(path: Path, events: list[dict[str, Any]], places: list[int], nesting:
     """Some objects are maps, whose keys are data, such as card numbers. Those keys get no column."""
     uses = Counter(chain.from_iterable(events))
     fewest = len(events) * _RARE if len(nesting) > _MANY_NESTED else 0
-    names = (name for name in uses if name not in nesting or (uses[name] > fewest and mask_value(name) == name))
+    names = (name for name in uses if mask_value(name) == name and (name not in nesting or uses[name] > fewest))
     frame = pl.DataFrame([_column(name, [event.get(name) for event in events]) for name in names if name])
     return Table(path, frame, pl.Series(places, dtype=pl.Int64), "line", nesting=nesting, as_sent=True)
 

@@ -18,7 +18,9 @@ from worker.settings import EventSettings
 _EVENT = "(event|transaction|trans|txn?|payment|order)"
 _ID = re.compile(rf"({_EVENT}\.?)?(id|uuid)|{_EVENT}\.?(no|num|number|ref|reference)")
 _LABEL = re.compile(rf"(is|{_EVENT})?(fraud|fraudulent|chargeback)(flag|label|bool)?|class|target")
-_OTHER_TIME = re.compile(r"birth|dob|expir|open|since|sign.?up|regist|last|first|fraud|chargeback", re.IGNORECASE)
+_OTHER_TIME = re.compile(
+    r"birth|dob|expir|open|since|sign.?up|regist|account|customer|user|last|first|fraud|chargeback", re.IGNORECASE
+)
 _SHORT_TRIPLE = r"^\d\d?([-.]\d\d?){2}$"  # As likely a version, or a bank's sort code.
 _SAMPLE_ROWS = 1000
 _MOSTLY_PRESENT = 0.8

@@ -16,7 +16,7 @@ def _sure_decimal(mark: str, other: str) -> str:
 
 
 SURE_DECIMAL_COMMA, SURE_DECIMAL_POINT = _sure_decimal(",", "."), _sure_decimal(".", ",")
-EXCEL_ROUNDED = r"^\d[.,]\d{1,5}[eE]\+(09|1\d)$"  # How Excel saves a long run of digits.
+EXCEL_ROUNDED = r"^\d([.,]\d{1,5})?[eE]\+(09|[1-9]\d)$"  # How Excel saves a long run of digits.
 
 
 def words(column: pl.Series) -> pl.Series:
@@ -38,6 +38,17 @@ def parse_numbers(table: Table, column: pl.Series) -> tuple[pl.Series, pl.Series
     values = spelled.cast(pl.Float64, strict=False).fill_nan(None)
     values = values.fill_null(spelled.replace_strict(BOOLEANS, default=None, return_dtype=pl.Float64))
     return values, values.is_null() & ~spelled.is_in(NO_NUMBER).fill_null(True)
+
+
+def in_doubt(table: Table, column: pl.Series) -> pl.Series:
+    """Cells such as `1.250` in a file whose separator suggests the other decimal mark, and whose column is no help."""
+    mark, sure = (",", SURE_DECIMAL_COMMA) if table.decimal_comma else (r"\.", SURE_DECIMAL_POINT)
+    witnesses = [column] if table.decimal_comma else [each for each in table.frame if each.dtype == pl.String]
+    if table.separator and table.decimal_comma == (table.separator == ","):
+        doubtful = column.str.contains(rf"^[+-]?[1-9]\d{{0,2}}{mark}\d{{3}}$").fill_null(False)
+        if doubtful.any() and not any(table.shows(each, sure) for each in witnesses):
+            return doubtful
+    return pl.repeat(False, len(column), eager=True)
 
 
 def _ungrouped(text: pl.Series, separator: str) -> pl.Series:

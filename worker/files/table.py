@@ -42,6 +42,7 @@ class Table:
     places: pl.Series
     unit: str
     decimal_comma: bool = False
+    separator: str | None = None
     date_order: DateOrder | None = None
     nesting: Mapping[str, Keys] = field(default_factory=dict)
     as_sent: bool = False
@@ -80,7 +81,7 @@ class Table:
         """Raises an error that names the first bad cell, if there is one."""
         rows = bad.arg_true()
         if len(rows):
-            shown = str(mask_value(column[rows[0]]))[:40]
+            shown = str(mask_value(str(mask_value(column[rows[0]]))))[:40]
             others = f" ({len(rows) - 1:,} more like it)" if len(rows) > 1 else ""
             raise CradError(
                 f"{self.path}, {self.unit} {self.places[rows[0]]}: `{column.name}` is {shown!r}{others}, but {rule}"

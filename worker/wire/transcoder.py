@@ -86,7 +86,9 @@ class Transcoder:
             return value
         if len(value) < _HEAD:
             return Unreadable(Fault.MALFORMED, "it is too short to name its schema")
-        schema_id = int.from_bytes(value[1:_HEAD])
+        schema_id = int.from_bytes(value[1:_HEAD], signed=True)
+        if schema_id < 0:  # A registry answers with a bare 404, which would pass for an outage.
+            return Unreadable(Fault.MALFORMED, "it starts with a zero byte, but no schema's id follows")
         read = self._readers.get(schema_id) or self._unknown.get(schema_id) or self._reader(schema_id)
         if isinstance(read, Unreadable):
             return read

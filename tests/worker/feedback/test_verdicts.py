@@ -143,3 +143,5 @@ def test_a_banks_list_of_chargebacks_becomes_feedback(anywhere, crad):
         datetime(2025, 12, 31, 10, tzinfo=UTC),
     )
     assert (second.event_id, second.label) == ("008", "fraud")
+    Path("mixed.csv").write_text("event_id,is_fraud\na,1\nb,0\n")
+    assert "1 fraud, 1 legit" in crad("label", "mixed.csv", "--source", "chargeback").out

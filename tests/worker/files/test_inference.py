@@ -10,7 +10,7 @@ from worker.errors import CradError
 from worker.events.cards import mask_value
 from worker.files.inference import infer_schema
 from worker.files.json_lines import read_json_lines
-from worker.files.roles import Role
+from worker.files.roles import Role, guess_role
 from worker.files.table import Table
 from worker.settings import EventSettings
 
@@ -164,3 +164,25 @@ def test_keys_that_are_data_become_no_fields(key):
     table = read_json_lines(Path("a.jsonl"), StringIO("\n".join(lines)))
     inferred = infer_schema(table, EventSettings())
     assert (inferred.schema.fields, inferred.left_out) == (("pay.amount",), {})
+
+
+@pytest.mark.parametrize(
+    ("name", "cell", "role"),
+    [
+        ("is_fraud", lambda row: "YN"[row > 9] if row else "unknown", Role.LABEL_LIKE),
+        ("Class", lambda row: "Genuine" if row > 9 else "Fraud", Role.LABEL_LIKE),
+        ("class", lambda row: "economy" if row > 9 else "first", Role.CATEGORY),
+        ("fraud_type", lambda row: None if row > 9 else "skimming", Role.LABEL_LIKE),
+        ("past_chargebacks", lambda row: row // 90, Role.NUMBER),
+        ("stan", lambda row: 100_000 + row * 7919 % 99_991, Role.IDENTIFIER),
+        ("row", lambda row: row, Role.IDENTIFIER),
+        ("customer_ref", lambda row: row // 2, Role.IDENTIFIER),
+        ("cents", lambda row: row * 7919 % 99_991, Role.NUMBER),
+        ("transaction_id", lambda row: "1.23457E+15", Role.IDENTIFIER),
+        ("Time", lambda row: row * 7919 % 1000, Role.TIME),
+        ("amount", lambda row: f"{row}.50 EUR", Role.NUMBER),
+        ("fee", lambda row: f"CHF {row % 3}.50", Role.NUMBER),
+    ],
+)
+def test_outcomes_serial_numbers_and_money_are_told_from_honest_features(name, cell, role):
+    assert guess_role(pl.Series(name, [cell(row) for row in ROWS])) is role

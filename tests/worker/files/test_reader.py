@@ -1,4 +1,5 @@
 import gzip
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -91,3 +92,31 @@ def test_a_piece_is_read_by_clues_that_only_a_later_one_holds(tmp_path, monkeypa
     assert [each.numbers.item() for each in pieces] == [1234, 7, 1234.5]
     assert [each.categories[0].item() for each in pieces] == [b"Wednesday", b"Thursday", b"Saturday"]
     assert (shares, shares[-1]) == (sorted(shares), 1)
+
+
+@pytest.mark.parametrize(
+    ("content", "words"),
+    [
+        ("event_id;amount;shop\na;950;x\nb;1.250;x\n", "line 3.*decimals or thousands"),
+        ('event_id,amount,shop\na,"1,250","3,7"\n', "line 2.*decimals or thousands"),
+        ("event_id,amount,shop\n17.0,1,x\n", "saved as a float"),
+        ("event_id,amount,shop\n2E+21,1,x\n", "cut its digits"),
+        ("event_id,amount,shop\n" + "a,2.5,x\n" * 5 + ",12.50,\n", "line 7.*totals"),
+        ("event_id,amount,shop\na,1,x\nTotal EUR,9,\nEnd of report,,\n", "line 3.*totals"),
+        ("4111-1111-1111-1111,1250,FR\na,1,x\n", "^[^4]*line 1: this row holds values"),
+    ],
+)
+def test_what_could_be_misread_is_refused(tmp_path, monkeypatch, content, words):
+    monkeypatch.chdir(tmp_path)
+    with pytest.raises(CradError, match=words):
+        read(Path(), "export.csv", content)
+
+
+def test_what_only_looks_like_it_is_read(tmp_path):
+    content = "Account:;Main;Currency:;\nshop;event_id;amount;label\n5411.0;a;1.250;Y\nTotal Paris;b;2.5;N\n"
+    _, features, labels = read(tmp_path, "export.csv", content)
+    assert (features.numbers[:, 0].tolist(), features.categories[0].tolist()) == (
+        [1.25, 2.5],
+        [b"5411", b"Total Paris"],
+    )
+    assert labels.tolist() == [Label.FRAUD, Label.LEGIT]

@@ -97,6 +97,12 @@ def test_avro_with_logical_types_and_a_referenced_schema(registry, read):
     assert events.features.categories[0].tolist() == [b"CREDIT"]
 
 
+def test_a_time_past_the_calendar_in_a_field_that_is_not_read_harms_nothing(registry, read):
+    payment = avro_record("Payment", amount="double", expires=TIMESTAMP)
+    decoded = read(as_avro(registry, payment, [{"amount": 2.0, "expires": 2**63 - 1}]))
+    assert (decoded.events.features.numbers[0, 0], decoded.refusals) == (2, [])
+
+
 def test_versions_and_formats_mix_in_one_batch(registry, read):
     def version(*fields):
         file = f'name: "p.proto" syntax: "proto3" message_type {{ name: "P" {proto_fields(*fields)} }}'
@@ -130,6 +136,7 @@ def test_what_cannot_be_read_is_refused_with_the_bytes_that_were_sent(registry, 
         good + b"x": (Fault.MALFORMED, "do not fit its schema"),
         link[:5] + b"\x02" * 500_000: (Fault.MALFORMED, "do not fit its schema"),
         b"\0\0": (Fault.MALFORMED, "too short"),
+        b"\0\xff\xfe\1\2junk": (Fault.MALFORMED, "no schema's id"),
         b"\0\0\0\x03\xe7x": (Fault.UNKNOWN_SCHEMA, "its schema is 999, but"),
         good + bytes(2**20): (Fault.TOO_LARGE, "larger than 1 MiB"),
         infinite: (Fault.INVALID_FIELD, "`amount` must be finite"),
