@@ -47,6 +47,6 @@ class Networks:
 
     def _excess(self, encoded: Tensor) -> Tensor:
         """The networks can all but ignore a field that says nothing of known fraud, however extreme its value."""
-        low, high = self.number_range
-        numbers = encoded[:, : len(low)]
+        low, high = self.number_range.unbind()
+        numbers = encoded[:, : low.shape[0]]
         return _EXCESS_WEIGHT * squared_norm(numbers - numbers.clamp(low, high))
