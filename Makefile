@@ -9,7 +9,7 @@ unexport PYTHONDONTWRITEBYTECODE
 # Compiled loops check no bounds in production. In tests they do, and are cached apart.
 CHECKED := NUMBA_BOUNDSCHECK=1 NUMBA_CACHE_DIR="$(CURDIR)/.venv/numba"
 
-.PHONY: demo test fuzz chaos lint bench-backlog bench-learning bench-memory bench-papers kafka schemas constraints
+.PHONY: demo test fuzz chaos lint bench-backlog bench-behaviour bench-handbook bench-learning bench-memory bench-papers kafka schemas constraints
 
 demo: $(READY)
 	$(BIN)/crad demo
@@ -30,6 +30,12 @@ lint: $(READY)
 
 bench-backlog: $(READY)
 	$(BIN)/python -m benchmarks.backlog $(ARGS)
+
+bench-behaviour: $(READY)
+	$(BIN)/python -m benchmarks.behaviour $(ARGS)
+
+bench-handbook: $(READY)
+	OMP_NUM_THREADS=1 $(BIN)/python -m benchmarks.handbook $(if $(JSON),--json "$(JSON)") $(ARGS)
 
 bench-learning: $(READY)
 	$(BIN)/python -m benchmarks.learning $(ARGS)

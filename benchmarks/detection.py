@@ -29,7 +29,7 @@ from crad_models.features import Labels
 from crad_models.grading import Grading
 from worker.demo.simulator import simulate
 from worker.demo.traffic import labelled_history
-from worker.files.cells import read_features
+from worker.files.features import read_features
 from worker.files.fitting import TrainingData
 from worker.files.reader import read_table
 from worker.files.table import Table

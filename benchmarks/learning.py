@@ -32,7 +32,7 @@ from worker.events.feature_log import write_log
 from worker.events.loose import records_of
 from worker.feedback.message import Feedback
 from worker.feedback.store import LabelStore
-from worker.files.cells import read_features
+from worker.files.features import read_features
 from worker.files.fitting import TrainingData
 from worker.files.table import Table
 from worker.history.log import trainer_group

@@ -67,6 +67,19 @@ events:
   ignore: []
   guess: true # Whether `crad fit` guesses at the columns that are not named here, or leaves them out.
 
+# What each card or terminal has been doing; see docs/behaviour.md. All but the last three are kept in the model.
+behaviour:
+  entity: null # The field that keys the topic, such as card_id.
+  amount: null # The number to sum, and to hold against the entity's usual one.
+  horizons: [1d, 7d, 30d] # In s, m, h or d.
+  new_values: [] # Fields whose value may be new to the entity, such as country or device.
+  frauds_of: [] # Fields to count confirmed frauds for, such as terminal_id.
+  label_delay: null # For files: how long after its event a label became known, such as 7d.
+  label_time_field: null # Or the column that says when.
+  hash_key: null # A secret. Entities are stored only as hashes under it. `crad init` generates one.
+  most_entities: 20000000 # Over all partitions. Beyond it, the idlest are forgotten early.
+  snapshot_minutes: 360 # The longest that counted events wait for a snapshot. Keep it within the input's retention.
+
 alerts:
   rate: 0.005 # The share of traffic that may raise an alert. `crad fit` freezes it in the model.
   novel_share: 0.1 # The part of those alerts that goes to novel events. Also frozen in the model.

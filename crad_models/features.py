@@ -9,6 +9,8 @@ import numpy as np
 from numpy.typing import NDArray
 from pydantic import BaseModel, ConfigDict, model_validator
 
+from crad_models.behaviour import Behaviour
+
 Floats = NDArray[np.float32]
 Texts = NDArray[np.bytes_]
 Labels = NDArray[np.int8]
@@ -39,7 +41,7 @@ class Schema(Frozen):
     """The fields that a detector reads. The id names an event and is not a feature.
 
     Nor is the time, but `hour(TIME_FIELD)` may be among the numbers and `weekday(TIME_FIELD)` among the
-    categories. Both are on the clocks of `time_zone`.
+    categories. Both are on the clocks of `time_zone`. With `behaviour`, its columns are the last numbers.
     """
 
     id_field: str | None = "event_id"
@@ -47,6 +49,7 @@ class Schema(Frozen):
     time_zone: str = "UTC"
     numbers: tuple[str, ...] = ()
     categories: tuple[str, ...] = ()
+    behaviour: Behaviour | None = None
 
     @property
     def fields(self) -> tuple[str, ...]:
@@ -63,13 +66,23 @@ class Schema(Frozen):
 
     @property
     def derived(self) -> tuple[str, ...]:
-        return (self.hour, self.weekday) if self.time_field else ()
+        return (self.hour, self.weekday, *self.behaviour_names) if self.time_field else ()
+
+    @property
+    def behaviour_names(self) -> tuple[str, ...]:
+        return self.behaviour.names if self.behaviour else ()
+
+    @property
+    def compared(self) -> tuple[str, ...]:
+        """The fields that behaviour features read as text."""
+        return self.behaviour.texts if self.behaviour else ()
 
     @property
     def inputs(self) -> tuple[str, ...]:
         """What is read from an event to give its features and its time."""
         derived = self.derived
-        return (*(name for name in self.fields if name not in derived), *filter(None, [self.time_field]))
+        own = (name for name in self.fields if name not in derived)
+        return tuple(dict.fromkeys((*own, *filter(None, [self.time_field]), *self.compared)))
 
     @model_validator(mode="after")
     def _check_names(self) -> Self:
@@ -81,7 +94,22 @@ class Schema(Frozen):
             raise ValueError(f"the field {name!r} is named twice")
         if self.time_field and (self.hour in self.categories or self.weekday in self.numbers):
             raise ValueError(f"{self.hour} is a number, and {self.weekday} a category")
+        if self.behaviour:
+            self._check_behaviour(self.behaviour)
         return self
+
+    def _check_behaviour(self, behaviour: Behaviour) -> None:
+        if not self.time_field:
+            raise ValueError("behaviour features need the events' time; name it in events.time_field")
+        if self.numbers[-len(behaviour.names) :] != behaviour.names:
+            raise ValueError("the behaviour features must be the last numbers")
+        if behaviour.amount and behaviour.amount not in self.numbers[: -len(behaviour.names)]:
+            raise ValueError(f"behaviour.amount is {behaviour.amount!r}, so list that under events.numbers")
+        for name in behaviour.texts:
+            if name in (self.id_field, self.time_field, *self.numbers, *self.derived):
+                raise ValueError(f"behaviour compares {name!r} as text, so it cannot be a number, the id or the time")
+            if name in behaviour.entities and name in self.categories:
+                raise ValueError(f"{name!r} is an entity, which is stored only as a hash, so it cannot be a category")
 
 
 @dataclass(frozen=True)

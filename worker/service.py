@@ -69,9 +69,9 @@ class Service:
         with (
             closing(self._patiently(lambda: Inbox(self.settings))) as inbox,
             closing(self._patiently(lambda: deliver(inbox, self.settings.kafka))) as delivery,
+            closing(Scorer(self.settings, inbox, delivery, size_limit, self.metrics, self.health)) as scorer,
         ):
             gc.freeze()  # Or each full collection would walk all of torch's objects.
-            scorer = Scorer(self.settings, inbox, delivery, size_limit, self.metrics, self.health)
             if not scorer.run(models.current, self.stop):
                 raise CradError("stopped before Kafka confirmed the last events; they will be scored again")
 

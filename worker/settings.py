@@ -20,6 +20,7 @@ from pydantic_settings import BaseSettings, PydanticBaseSettingsSource, Settings
 from ruamel.yaml import YAML
 from ruamel.yaml.error import MarkedYAMLError, YAMLError
 
+from crad_models.behaviour import Behaviour, Duration
 from worker.errors import CradError
 
 DEFAULT_FILE = Path("crad.yaml")
@@ -151,12 +152,21 @@ class TopicSettings(Section):
         return f"{self.scored}.models"
 
     @property
+    def state(self) -> str:
+        return f"{self.scored}.state"
+
+    @property
+    def states(self) -> str:
+        return f"{self.scored}.states"
+
+    @property
     def resent(self) -> str:
         return f"{self.dead_letters}.resent"
 
     @property
     def names(self) -> list[str]:
-        return [*self.model_dump().values(), self.labels, self.index, self.sample, self.models, self.resent]
+        own = self.labels, self.index, self.sample, self.models, self.state, self.states, self.resent
+        return [*self.model_dump().values(), *own]
 
     @model_validator(mode="after")
     def _check_distinct(self) -> Self:
@@ -211,6 +221,33 @@ class EventSettings(Section):
             return zone if zone == "UTC" else ZoneInfo(zone).key
         except (KeyError, ValueError, OSError):
             raise ValueError("no such time zone; name one such as Europe/Paris") from None
+
+
+class BehaviourSettings(Section):
+    entity: FieldName | None = None
+    amount: FieldName | None = None
+    horizons: tuple[Duration, ...] = ("1d", "7d", "30d")
+    new_values: tuple[FieldName, ...] = ()
+    frauds_of: tuple[FieldName, ...] = ()
+    label_delay: Duration | None = None
+    label_time_field: FieldName | None = None
+    hash_key: SecretStr | None = Field(default=None, min_length=16)
+    most_entities: int = Field(default=20_000_000, ge=1000, le=1_000_000_000)
+    snapshot_minutes: float = Field(default=360, gt=0, le=1_000_000)
+
+    def features(self, label_field: str | None = None) -> Behaviour | None:
+        """What a model keeps of this section. None if it asks for no features."""
+        if not (self.entity or self.amount or self.new_values or self.frauds_of):
+            return None
+        return Behaviour(**self.model_dump(include=set(Behaviour.model_fields)), label_field=label_field)
+
+    @model_validator(mode="after")
+    def _check_features(self) -> Self:
+        try:
+            self.features()
+        except ValidationError as error:
+            raise ValueError(describe_invalid(error)) from None
+        return self
 
 
 class SchemaRegistrySettings(Section):
@@ -268,6 +305,7 @@ class Settings(BaseSettings):
     schema_registry: SchemaRegistrySettings = SchemaRegistrySettings()
     batch: BatchSettings = BatchSettings()
     events: EventSettings = EventSettings()
+    behaviour: BehaviourSettings = BehaviourSettings()
     alerts: AlertSettings = AlertSettings()
     labels: LabelSettings = LabelSettings()
     refit: RefitSettings = RefitSettings()

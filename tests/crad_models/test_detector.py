@@ -22,7 +22,7 @@ from crad_models import (
 )
 from crad_models.distillation import Distillation
 from crad_models.grading import Grading
-from worker.files.cells import read_features
+from worker.files.features import read_features
 from worker.files.table import Table
 
 QUICK = Recipe(

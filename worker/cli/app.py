@@ -21,6 +21,9 @@ Config = Annotated[
 EventFile = Annotated[Path, typer.Argument(metavar="FILE", help="Events, as .csv, .tsv, .jsonl or .parquet.")]
 ModelFile = Annotated[Path, typer.Argument(metavar="MODEL", help="A file that `crad fit` wrote.")]
 Seed = Annotated[int, typer.Option(min=0, max=2**32 - 1, metavar="N", help="The same seed gives the same result.")]
+History = Annotated[
+    Path | None, typer.Option(metavar="FILE", help="Earlier events, which only behaviour features look at.")
+]
 
 
 class Role(StrEnum):
@@ -72,12 +75,13 @@ def fit(
     out: Annotated[Path | None, typer.Option(metavar="MODEL", help="Where to write the model.")] = None,
     seed: Seed = 0,
     publish: Annotated[bool, typer.Option("--publish", help="Make it the serving model.")] = False,
+    history: History = None,
     config: Config = None,
 ) -> None:
     """Train a model. The `label` column holds fraud, legit, low_risk, 1, 0 or nothing."""
     from worker.cli.fit import fit
 
-    fit(config, file, out, seed, publish)
+    fit(config, file, out, seed, publish, history)
 
 
 @app.command()
@@ -85,12 +89,13 @@ def score(
     model: ModelFile,
     file: EventFile,
     out: Annotated[Path, typer.Option(metavar="FILE", help="The scores, as .csv, .tsv, .jsonl or .parquet.")],
+    history: History = None,
     config: Config = None,
 ) -> None:
     """Score a file, with the same results as the stream."""
     from worker.cli.score import score
 
-    score(config, model, file, out)
+    score(config, model, file, out, history)
 
 
 @app.command()
@@ -101,12 +106,25 @@ def evaluate(
     unlabelled: Annotated[
         Unlabelled, typer.Option(help="Count rows with no label as legit, or skip them.")
     ] = Unlabelled.LEGIT,
+    history: History = None,
     config: Config = None,
 ) -> None:
     """Measure how well a model finds the fraud in a labelled file that it was not fitted on."""
     from worker.cli.evaluate import evaluate
 
-    evaluate(config, model, file, report, skip_unlabelled=unlabelled is Unlabelled.SKIP)
+    evaluate(config, model, file, report, history, skip_unlabelled=unlabelled is Unlabelled.SKIP)
+
+
+@app.command()
+def seed(
+    file: EventFile,
+    model: Annotated[Path | None, typer.Option(help="A model to seed for before it serves.", metavar="FILE")] = None,
+    config: Config = None,
+) -> None:
+    """Give the workers' behaviour features the history in a file, which should reach up to what the topic holds."""
+    from worker.cli.seed import seed
+
+    seed(config, file, model)
 
 
 @app.command()
@@ -159,7 +177,9 @@ def refit(seed: Seed = 0, config: Config = None) -> None:
 def replay(
     file: EventFile,
     topic: Annotated[str, typer.Option(help="Where to send them. Other systems may read this topic too.")],
-    key: Annotated[str | None, typer.Option(metavar="FIELD", help="The records' key. By default the id.")] = None,
+    key: Annotated[
+        str | None, typer.Option(metavar="FIELD", help="The records' key. By default the entity, or else the id.")
+    ] = None,
     rate: Annotated[float | None, typer.Option(min=0.001, metavar="N", help="At most N events a second.")] = None,
     config: Config = None,
 ) -> None:

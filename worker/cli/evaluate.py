@@ -15,17 +15,20 @@ from worker.files.writer import check_output, replacing
 from worker.settings import load_settings
 
 
-def evaluate(config: Path | None, model_file: Path, file: Path, report: Path | None, skip_unlabelled: bool) -> None:
+def evaluate(
+    config: Path | None, model_file: Path, file: Path, report: Path | None, history: Path | None, skip_unlabelled: bool
+) -> None:
     settings = load_settings(config)
     if report:
-        check_output(report, model_file, file)
+        check_output(report, model_file, file, *filter(None, [history]))
         if report.suffix.lower() not in (".html", ".htm"):
             raise CradError(f"cannot write {shown(report)}: the report is a web page, so its name must end in .html")
     model = read_model(model_file, model_file.read_bytes(), settings.device)
     description = model.detector.description
     table = read_table(file, settings.events.date_order)
     label_field = find_label(table, settings.events) or settings.events.label_field
-    scored = score_labelled(model.detector, table, label_field, skip_unlabelled)
+    earlier = read_table(history, settings.events.date_order) if history else None
+    scored = score_labelled(model.detector, table, label_field, skip_unlabelled, earlier)
     figures = measure(scored, description.calibration.budget.rate)
     cautions = notes(scored, figures, description.training)
 

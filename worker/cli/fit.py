@@ -14,18 +14,19 @@ from worker.settings import Settings, load_settings
 _FEW_ALERTS = 5
 
 
-def fit(config: Path | None, file: Path, out: Path | None, seed: int, publish: bool) -> None:
+def fit(config: Path | None, file: Path, out: Path | None, seed: int, publish: bool, history: Path | None) -> None:
     settings = load_settings(config)
     if not out and not publish:
         raise CradError("say where the model goes: --out MODEL, --publish, or both")
     store = ModelStore(settings.redis) if publish else None
     if out:
-        check_output(out, file)
+        check_output(out, file, *filter(None, [history]))
     elif store:
         store.serving()  # With no file to fall back on, find out now if Redis is away.
 
     table = read_table(file, settings.events.date_order)
-    data = dump_model(fit_aloud(TrainingData.read(table, settings), settings, seed))
+    earlier_events = read_table(history, settings.events.date_order) if history else None
+    data = dump_model(fit_aloud(TrainingData.read(table, settings, earlier_events), settings, seed))
     model = load_model(data, "cpu")
     version = model.version
     if out:
@@ -39,6 +40,8 @@ def fit(config: Path | None, file: Path, out: Path | None, seed: int, publish: b
         publish_file(settings, version, data)
         if earlier:
             _show_changes(earlier.event_schema, model.detector.schema)
+        if model.detector.schema.behaviour:
+            console.print("To give its behaviour features a history to start from, run `crad seed FILE`.")
 
 
 def _show_changes(earlier: Schema, schema: Schema) -> None:

@@ -2,8 +2,8 @@ from pathlib import Path
 
 from worker.cli.output import console, show_inferred
 from worker.errors import CradError
-from worker.files.cells import read_features
 from worker.files.config_text import config_text
+from worker.files.features import read_features
 from worker.files.inference import infer_schema
 from worker.files.reader import read_table
 from worker.files.writer import check_output, replacing

@@ -26,7 +26,12 @@ def show_inferred(inferred: "Inferred") -> None:
     for title, name in (("Id", schema.id_field), ("Time", schema.time_field), ("Label", inferred.label_field)):
         if name:
             console.print(f"  {title}: {name}")
-    for title, names in (("Numbers", schema.numbers), ("Categories", schema.categories)):
+    numbers = tuple(name for name in schema.numbers if name not in schema.behaviour_names)
+    for title, names in (
+        ("Numbers", numbers),
+        ("Categories", schema.categories),
+        ("Behaviour", schema.behaviour_names),
+    ):
         if names:
             console.print(f"  {title} ({len(names)}): {', '.join(names[:12])}{', ...' * (len(names) > 12)}")
     for name, role in inferred.left_out.items():

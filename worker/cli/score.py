@@ -2,21 +2,24 @@ from pathlib import Path
 
 from worker.cli.output import console, progress_bar
 from worker.files.models import read_model
-from worker.files.reader import read_pieces
+from worker.files.reader import read_pieces, read_table
 from worker.files.scoring import score_table
 from worker.files.writer import check_output, table_writer
 from worker.settings import load_settings
 
 
-def score(config: Path | None, model: Path, file: Path, out: Path) -> None:
+def score(config: Path | None, model: Path, file: Path, out: Path, history: Path | None) -> None:
     settings = load_settings(config)
-    check_output(out, model, file)
+    check_output(out, model, file, *filter(None, [history]))
     rows = alerts = unscored = 0
     first_unscored = ""
     with table_writer(out) as write, progress_bar("Scoring") as progress:
         detector = read_model(model, model.read_bytes(), settings.device).detector
-        for table in read_pieces(file, settings.events.date_order, progress):
-            scores = score_table(detector, table, first_row=rows + 1)
+        order = settings.events.date_order
+        earlier = read_table(history, order) if history else None
+        # Any row may be in another's past.
+        for table in [read_table(file, order)] if detector.schema.behaviour else read_pieces(file, order, progress):
+            scores = score_table(detector, table, rows + 1, earlier)
             write(scores)
             blank = scores["score"].is_null().arg_true()
             if len(blank) and not unscored:

@@ -10,7 +10,8 @@ from crad_models import Detector, Features, Label, Scores
 from crad_models.features import Labels
 from worker.errors import CradError
 from worker.evaluation.text import shown
-from worker.files.cells import read_features, read_labels
+from worker.files.cells import read_labels
+from worker.files.features import read_features
 from worker.files.roles import Role, guess_role
 from worker.files.table import Table
 
@@ -35,14 +36,16 @@ class Scored:
         return np.asarray(self.labels == Label.FRAUD)
 
 
-def score_labelled(detector: Detector, table: Table, label_field: str, skip_unlabelled: bool) -> Scored:
+def score_labelled(
+    detector: Detector, table: Table, label_field: str, skip_unlabelled: bool, history: Table | None = None
+) -> Scored:
     """Rows with no feature at all are left out, as the stream would refuse them."""
     name, field = shown(table.path), shown(label_field)
     if not len(table):
         raise CradError(f"{name} has no rows")
     if not table.find(label_field):
         raise CradError(f"{name} has no `{field}` column to say which rows are fraud; {_label_advice(table)}")
-    features, labels = read_features(table, detector.schema), read_labels(table, label_field)
+    features, labels = read_features(table, detector.schema, history), read_labels(table, label_field)
     blank = features.blank()
     if blank.all():
         raise CradError(f"{name}: the model's fields are empty in every row; check that this is the right file")

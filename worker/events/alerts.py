@@ -9,6 +9,8 @@ import msgspec
 import numpy as np
 
 from crad_models import AlertKind, Model, Reason, Scores
+from crad_models.behaviour import Column
+from worker.behaviour.wording import in_words
 from worker.events.cards import mask_bytes, mask_value
 from worker.events.decoding import UNREADABLE_JSON, Events
 from worker.events.paths import Tree, field_tree, struct_type
@@ -71,6 +73,7 @@ class AlertWriter:
         self._size_limit = size_limit
         schema = model.detector.schema
         self._id_field = schema.id_field
+        self._behaviour = {each.name: each for each in schema.behaviour.columns} if schema.behaviour else {}
         names = list(filter(None, (schema.id_field, *schema.inputs, *settings.include)))
         self._tree = field_tree(names)
         self._decode = msgspec.json.Decoder(struct_type(self._tree, dict.fromkeys(names, Any), msgspec.UNSET)).decode
@@ -90,7 +93,7 @@ class AlertWriter:
                 score=float(scores.score[row]),
                 novelty=float(scores.novelty[row]),
                 risk=float(scores.risk[row]),
-                reasons=[_in_words(reason) for reason in reasons],
+                reasons=[_in_words(reason, self._behaviour.get(reason.field)) for reason in reasons],
                 model_version=self._model.version,
                 source=AlertSource(*events.records.source(row)),
                 scored_at=now,
@@ -124,7 +127,7 @@ class AlertWriter:
         return Message(self._topic, key and key[:SHORTENED_KEY_BYTES], msgspec.json.encode(short))
 
 
-def _in_words(reason: Reason) -> AlertReason:
+def _in_words(reason: Reason, behaviour: Column | None) -> AlertReason:
     value, usual = mask_value(reason.value), _rounded(reason.usual)
     text = f"{reason.field} is {_spoken(value)}; usually {_spoken(usual)}"
     usual_range = None
@@ -132,6 +135,8 @@ def _in_words(reason: Reason) -> AlertReason:
         usual_range = low, high = _rounded(reason.usual_range[0]), _rounded(reason.usual_range[1])
         if low != high:
             text += f" ({_spoken(low)} to {_spoken(high)})"
+    if behaviour and isinstance(value, float) and isinstance(usual, float):
+        text = in_words(behaviour, value, usual)
     return AlertReason(reason.field, value, usual, usual_range, round(reason.weight, 3), text)
 
 

@@ -2,7 +2,7 @@
 
 import secrets
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import msgspec
@@ -33,19 +33,26 @@ Faults = dict[int, tuple[Fault, str]]
 
 @dataclass(frozen=True)
 class Events:
-    """Row by row, the records that could be read, their ids, their features and, with a time field, their times."""
+    """Row by row, the records that could be read, their ids, their features and, with a time field, their times.
+
+    `compared` has the values that behaviour features read, and `entities` the keyed hashes that may be stored.
+    """
 
     records: Records
     ids: Texts
     features: Features
     times: Times | None = None
+    compared: dict[str, Texts] = field(default_factory=dict)
+    entities: dict[str, NDArray[np.uint64]] = field(default_factory=dict)
 
     def __len__(self) -> int:
         return len(self.ids)
 
     def __getitem__(self, rows: slice | NDArray[Any]) -> "Events":
         times = None if self.times is None else self.times[rows]
-        return Events(self.records[rows], self.ids[rows], self.features[rows], times)
+        compared = {name: column[rows] for name, column in self.compared.items()}
+        entities = {name: column[rows] for name, column in self.entities.items()}
+        return Events(self.records[rows], self.ids[rows], self.features[rows], times, compared, entities)
 
 
 @dataclass(frozen=True)
@@ -62,8 +69,10 @@ class EventDecoder:
     def __init__(self, schema: Schema) -> None:
         self._schema = schema
         types: dict[str, Any] = dict.fromkeys(schema.numbers, float | bool | None)
-        types |= dict.fromkeys(schema.categories, str | int | bool | None)
-        numbers, widths = list(schema.numbers), dict.fromkeys(schema.categories, CATEGORY_READ)
+        self._compared, self._derived = schema.compared, frozenset(schema.derived)
+        self._texts = list(dict.fromkeys((*schema.categories, *self._compared)))
+        types |= dict.fromkeys(self._texts, str | int | bool | None)
+        numbers, widths = list(schema.numbers), dict.fromkeys(self._texts, CATEGORY_READ)
         if schema.id_field:
             types[schema.id_field], widths[schema.id_field] = str | int | None, LONGEST_ID + 1
         if schema.time_field:
@@ -140,8 +149,10 @@ class EventDecoder:
             if not is_time.all():
                 numbers[spelled.rows[~is_time], spelled.columns[~is_time]] = spelled_numbers(spelled.texts[~is_time])
         ids = texts.pop() if schema.id_field else np.zeros(len(records), "S1")
-        features = Features(numbers[:, :count], tuple(map(tidy_categories, texts)))
-        return Events(records, ids, features if times is None else with_calendar(features, times, schema), times)
+        features = Features(numbers[:, :count], tuple(map(tidy_categories, texts[: len(schema.categories)])))
+        compared = {name: texts[self._texts.index(name)] for name in self._compared}
+        features = features if times is None else with_calendar(features, times, schema)
+        return Events(records, ids, features, times, compared)
 
     def _check(self, events: Events, missing: NDArray[np.bool_]) -> Faults:
         schema, numbers, faults = self._schema, events.features.numbers, {}
@@ -149,9 +160,9 @@ class EventDecoder:
         for row in suspects[missing[suspects].all(axis=1)].tolist():
             faults[row] = Fault.NO_FEATURES, f"it has none of the model's fields, such as `{schema.inputs[0]}`"
         for cell in np.flatnonzero(np.abs(numbers) > LARGEST_NUMBER).tolist():
-            row, field = divmod(cell, len(schema.numbers))
-            rule = "must be a number, written like 1234.5" if numbers[row, field] == NOT_A_NUMBER else NUMBER_RULE
-            faults[row] = Fault.INVALID_FIELD, f"`{schema.numbers[field]}` {rule}"
+            row, column = divmod(cell, len(schema.numbers))
+            rule = "must be a number, written like 1234.5" if numbers[row, column] == NOT_A_NUMBER else NUMBER_RULE
+            faults[row] = Fault.INVALID_FIELD, f"`{schema.numbers[column]}` {rule}"
         if events.times is not None:
             for row in np.flatnonzero(np.isinf(events.times)).tolist():
                 faults[row] = Fault.INVALID_FIELD, f"`{schema.time_field}` {TIME_RULE}"
@@ -167,17 +178,17 @@ class EventDecoder:
         if schema.id_field:
             counts[schema.id_field] = int((events.ids == b"").sum())
         if schema.time_field and events.times is not None:
-            counts = {name: count for name, count in counts.items() if name not in schema.derived}
+            counts = {name: count for name, count in counts.items() if name not in self._derived}
             counts[schema.time_field] = int(np.isnan(events.times).sum())
-        return counts
+        return counts | {name: int((column == b"").sum()) for name, column in events.compared.items()}
 
 
 def _explain(error: Exception, value: bytes) -> tuple[Fault, str]:
     if value.startswith(WIRE_MAGIC):
         return Fault.MALFORMED, "it is not JSON; if it is Avro or Protobuf, set schema_registry.url"
-    problem, at, field = str(error).partition(" - at `$.")
+    problem, at, name = str(error).partition(" - at `$.")
     if at:
-        return Fault.INVALID_FIELD, f"`{field.removesuffix('`')}` cannot be read: {problem}"
+        return Fault.INVALID_FIELD, f"`{name.removesuffix('`')}` cannot be read: {problem}"
     return Fault.MALFORMED, f"it is not one JSON object: {problem}"
 
 

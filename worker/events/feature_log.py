@@ -20,6 +20,8 @@ if TYPE_CHECKING:
 _RECORD_OVERHEAD, _COLUMN_OVERHEAD = 1024, 32  # Upper bounds on all but names and values.
 _FACTS = {"event_id": "S", "timestamp": "i", "score": "f", "kind": "i"}  # Those that crad reads back, by numpy's kind.
 
+ENTITY = "entity:"
+
 Arrays = dict[str, NDArray[Any]]
 
 
@@ -73,6 +75,10 @@ class Rows:
     def __getitem__(self, rows: slice | NDArray[Any]) -> "Rows":
         return Rows(*({name: column[rows] for name, column in part.items()} for part in (self.facts, self.features)))
 
+    def entities(self, row: int) -> dict[str, int]:
+        found = ((name, column) for name, column in self.facts.items() if name.startswith(ENTITY))
+        return {name.removeprefix(ENTITY): int(column[row]) for name, column in found}
+
     def as_features(self, schema: Schema) -> Features:
         numbers = np.array([self.features[name] for name in schema.numbers], np.float32)
         categories = tuple(self.features[name] for name in schema.categories)
@@ -105,9 +111,19 @@ class StoredRows(Versioned):
 
 
 class ScoredBatch(StoredRows):
-    """`events` has event_id, partition, offset, timestamp, score, novelty, risk and kind."""
+    """`events` has event_id, partition, offset, timestamp, score, novelty, risk and kind.
+
+    For each field that confirmed frauds are counted for, it also has `entity:FIELD`, a keyed hash of the value.
+    """
 
     model_version: str
+
+    def rows(self) -> Rows:
+        rows = super().rows()
+        entities = {name: column.array() for name, column in self.events.items() if name.startswith(ENTITY)}
+        if any(column.dtype.kind != "u" or len(column) != len(rows) for column in entities.values()):
+            raise DamagedError("the entities of a feature log record do not fit its events")
+        return Rows(rows.facts | entities, rows.features)
 
 
 def layout_of(schema: Schema) -> frozenset[tuple[str, bool]]:
@@ -127,6 +143,7 @@ def write_log(model: "Model", events: Events, scores: "Scores", now: datetime, s
         "offset": table[:, OFFSET].astype("<i8"),
         "timestamp": table[:, TIMESTAMP].astype("<i8"),
         **vars(scores),
+        **{ENTITY + name: hashes for name, hashes in events.entities.items()},
     }
     for piece in Rows(facts, by_name(model.detector.schema, events.features)).pieces(size_limit):
         yield msgspec.msgpack.encode(ScoredBatch(events.records.topic, now, *piece, model.version))

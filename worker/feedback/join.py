@@ -5,6 +5,7 @@ The log is searched once for each verdict. After that, it is only held against n
 
 from collections.abc import Iterable
 from datetime import UTC, datetime, timedelta
+from typing import Any
 
 from msgspec.structs import replace
 
@@ -16,6 +17,8 @@ from worker.history.log import FeatureLog, Scored
 from worker.settings import LabelSettings
 
 _BATCH = 2000
+
+_Found = dict[str, dict[str, Any]]  # By event id, the parts of a verdict that its event gives.
 
 
 class Join:
@@ -37,14 +40,18 @@ class Join:
         return count
 
     def match(self, scored: Iterable[Scored]) -> None:
-        found: dict[str, tuple[dict[str, float | str], bool]] = {}
+        found: _Found = {}
         for rows, hashes, *_ in scored:
             if self._wanted is None:
                 self._wanted = Wanted(hash_texts(self.unsearched | self._unmatched))
             for row in self._wanted.among(hashes).tolist():
                 event_id = rows.ids[row].decode(errors="replace")
                 if event_id in self.unsearched or event_id in self._unmatched:
-                    found[event_id] = values_at(rows.features, row), bool(rows.facts["kind"][row])
+                    found[event_id] = {
+                        "values": values_at(rows.features, row),
+                        "alerted": bool(rows.facts["kind"][row]),
+                        "entities": rows.entities(row),
+                    }
             if len(found) >= _BATCH:
                 self._join(found)
                 found = {}
@@ -70,13 +77,10 @@ class Join:
             self._write({each: replace(it, stage="joined") for each, it in self._ledger.get(ids).items()})
         return len(expired)
 
-    def _join(self, found: dict[str, tuple[dict[str, float | str], bool]]) -> None:
+    def _join(self, found: _Found) -> None:
         now, known = datetime.now(UTC), self._ledger.get(list(found))
         self._write(
-            {
-                each: replace(verdict, stage="joined", values=found[each][0], alerted=found[each][1], changed_at=now)
-                for each, verdict in known.items()
-            }
+            {each: replace(verdict, stage="joined", changed_at=now, **found[each]) for each, verdict in known.items()}
         )
 
     def _write(self, changes: dict[str, Verdict | None] | dict[str, Verdict]) -> None:

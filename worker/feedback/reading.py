@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from datetime import UTC, datetime, timedelta
+from itertools import compress
 
 import msgspec
 import numpy as np
@@ -52,7 +53,10 @@ def read_feedback(
     if events:
         decoded = EventDecoder(schema).decode(records_of(events))
         columns = by_name(schema, decoded.events.features)
-        whole = decoded.events.features.missing().mean(axis=1) < 0.5  # A few fields, sent as a reminder, are no event.
+        own = ~np.isin(schema.fields, schema.behaviour_names)  # An event does not say what came before it.
+        columns = dict(compress(columns.items(), own))
+        missing = decoded.events.features.missing()[:, own]
+        whole = missing.mean(axis=1) < 0.5  # A few fields, sent as a reminder, are no event.
         for index in whole.nonzero()[0].tolist():
             verdicts[decoded.events.records.table[index, OFFSET]].values = values_at(columns, index)
         for refusal in decoded.refusals:

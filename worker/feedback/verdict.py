@@ -18,7 +18,10 @@ Stage = Literal["new", "unmatched", "enclosed", "joined"]
 
 
 class Verdict(Versioned):
-    """`values` are the event's features, and `alerted` says whether it raised an alert when it was scored."""
+    """`values` are the event's features, and `alerted` says whether it raised an alert when it was scored.
+
+    `entities` has keyed hashes by field. `first_labelled_at` is set if an earlier verdict gave the same label.
+    """
 
     event_id: str
     label: LabelName
@@ -30,6 +33,12 @@ class Verdict(Versioned):
     stage: Stage = "new"
     values: Values | None = None
     alerted: bool = False
+    entities: dict[str, int] = msgspec.field(default_factory=dict)
+    first_labelled_at: datetime | None = None
+
+    @property
+    def known_since(self) -> datetime:
+        return self.first_labelled_at or self.labelled_at
 
     @property
     def rank(self) -> tuple[bool, datetime]:
@@ -54,6 +63,8 @@ def weigh(known: Verdict | None, heard: Verdict) -> Verdict | None:
     stored = replace(
         winner, stage=stage, values=known.values or heard.values, alerted=known.alerted, changed_at=known.changed_at
     )
+    first = min(each.known_since for each in (known, heard) if each.label == winner.label)
+    stored = replace(stored, entities=known.entities, first_labelled_at=first if first < winner.labelled_at else None)
     if (stored.label, stored.stage) != (known.label, known.stage):
         return replace(stored, changed_at=heard.changed_at)
     return None if write_verdict(stored) == write_verdict(known) else stored

@@ -79,7 +79,8 @@ def read_times(table: Table, name: str, zone: str = "UTC") -> Times:
     return times(table, column, zone)
 
 
-def read_features(table: Table, schema: Schema) -> Features:
+def read_own_features(table: Table, schema: Schema) -> Features:
+    """Those that each row gives by itself. Behaviour features are left missing."""
     columns = dict(zip(schema.inputs, columns_named(table, schema.inputs), strict=True))
     columns |= dict.fromkeys(schema.derived, pl.repeat(None, len(table), eager=True))
     matrix = np.empty((len(schema.numbers), len(table)))

@@ -1,12 +1,13 @@
 """Fits a detector on a user's file."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from crad_models import AlertBudget, Detector, Features, ModelError, Recipe, fit_detector
 from crad_models.features import Labels
 from crad_models.training import Progress
 from worker.errors import CradError
-from worker.files.cells import read_features, read_labels
+from worker.files.cells import read_labels
+from worker.files.features import read_features, with_usual
 from worker.files.inference import Inferred, infer_schema
 from worker.files.table import Table
 from worker.settings import Settings
@@ -20,10 +21,11 @@ class TrainingData:
     labels: Labels
 
     @classmethod
-    def read(cls, table: Table, settings: Settings) -> "TrainingData":
+    def read(cls, table: Table, settings: Settings, history: Table | None = None) -> "TrainingData":
         """Rows with no feature at all are left out, as the stream would refuse them."""
-        inferred = infer_schema(table, settings.events)
-        features, labels = read_features(table, inferred.schema), read_labels(table, inferred.label_field)
+        inferred = infer_schema(table, settings.events, settings.behaviour)
+        inferred = replace(inferred, schema=with_usual(table, inferred.schema, history))
+        features, labels = read_features(table, inferred.schema, history), read_labels(table, inferred.label_field)
         usable = ~features.blank()
         return cls(table, inferred, features[usable], labels[usable])
 

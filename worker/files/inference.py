@@ -6,6 +6,7 @@ import numpy as np
 import polars as pl
 from pydantic import ValidationError
 
+from crad_models.behaviour import Behaviour
 from crad_models.features import Schema, hour_of, weekday_of
 from worker.errors import CradError
 from worker.events.times import DAY_MS, HOUR_MS, Times
@@ -14,7 +15,7 @@ from worker.files.key_columns import find_id, find_label, guess_time
 from worker.files.leaks import copies, gives_away
 from worker.files.roles import CLOCK_NAME, Role, guess_role
 from worker.files.table import Table
-from worker.settings import EventSettings, describe_invalid
+from worker.settings import BehaviourSettings, EventSettings, describe_invalid
 
 _IN_STEP = 0.8  # A count of days follows the time less closely in a file of only a few.
 
@@ -26,7 +27,7 @@ class Inferred:
     label_field: str | None
 
 
-def infer_schema(table: Table, settings: EventSettings) -> Inferred:
+def infer_schema(table: Table, settings: EventSettings, wanted_behaviour: BehaviourSettings | None = None) -> Inferred:
     """The settings have the last word on any column that they name; the others are guessed."""
     if not len(table):
         raise CradError(f"{table.path} has no rows")
@@ -39,7 +40,8 @@ def infer_schema(table: Table, settings: EventSettings) -> Inferred:
     if label_field and label_field in map(table.find, named):
         raise CradError(f"`{label_field}` is the label, so it cannot be listed as a number or a category")
 
-    listed = {*named, *settings.ignore}
+    behaviour = wanted_behaviour.features(label_field) if wanted_behaviour else None
+    listed = {*named, *settings.ignore, *_spoken_for(behaviour)}
     settled = set(map(table.find, filter(None, (id_field, label_field, settings.time_field, *listed))))
     settled |= {parent for name in table.nesting for parent in table.parents(name)}
     others = [column for column in table.frame if column.name not in settled]
@@ -64,13 +66,18 @@ def infer_schema(table: Table, settings: EventSettings) -> Inferred:
             id_field=id_field,
             time_field=time_field,
             time_zone=settings.time_zone,
-            numbers=numbers,
+            numbers=numbers + (behaviour.names if behaviour else ()),
+            behaviour=behaviour,
             categories=categories,
         )
     except ValidationError as error:
         raise CradError(f"the events settings are wrong: {describe_invalid(error)}") from None
-    used = {*schema.fields, *schema.derived, time_field}
+    used = {*schema.fields, *schema.derived, *schema.compared, time_field}
     return Inferred(schema, {name: role for name, role in roles.items() if name not in used}, label_field)
+
+
+def _spoken_for(behaviour: Behaviour | None) -> list[str]:
+    return list(filter(None, (*behaviour.entities, behaviour.label_time_field))) if behaviour else []
 
 
 def _leaks(table: Table, roles: dict[str, Role], label_field: str) -> list[str]:

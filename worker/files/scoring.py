@@ -3,13 +3,14 @@
 import polars as pl
 
 from crad_models import Detector
-from worker.files.cells import read_features, read_ids
+from worker.files.cells import read_ids
+from worker.files.features import read_features
 from worker.files.table import Table
 
 
-def score_table(detector: Detector, table: Table, first_row: int = 1) -> pl.DataFrame:
+def score_table(detector: Detector, table: Table, first_row: int = 1, history: Table | None = None) -> pl.DataFrame:
     """One row an event. A row with no feature at all, which the stream would refuse, gets no score."""
-    features = read_features(table, detector.schema)
+    features = read_features(table, detector.schema, history)
     ids = read_ids(table, detector.schema.id_field, first_row)
     scores = detector.score(features)
     usable = pl.lit(pl.Series(~features.blank()))

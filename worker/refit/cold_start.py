@@ -88,4 +88,6 @@ def _infer(values: list[bytes], settings: Settings) -> Schema:
     inferred = infer_schema(table, settings.events)
     for name, role in inferred.left_out.items():
         log.info("the first model leaves out `%s`: it %s", name, role.value)
+    if settings.behaviour.features():
+        log.warning("the first model has no behaviour features; for those, run `crad fit FILE --publish`")
     return inferred.schema

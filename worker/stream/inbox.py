@@ -95,6 +95,11 @@ class Inbox:
         member = self._consumer.group_metadata()
         return member if member.state == MemberState.STABLE else None
 
+    def input_partitions(self) -> tuple[set[int], int]:
+        """This worker's, and how many there are in all: 0 while that is not known. It never blocks."""
+        owned = {each.partition for each in self._consumer.assignment() if each.topic == self._topics[0]}
+        return owned, self._consumer.known_partitions(self._topics[0])
+
     def missed(self) -> int:
         """How many offsets the broker has dropped before they were read, since the last call."""
         total = 0

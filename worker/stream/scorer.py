@@ -7,8 +7,9 @@ from datetime import UTC, datetime
 from itertools import chain
 from threading import Event
 
-from crad_models import Model
-from worker.errors import UnavailableError
+from crad_models import Model, Schema
+from worker.behaviour.tracker import Tracker
+from worker.errors import CradError, UnavailableError
 from worker.events.decoding import Decoded
 from worker.events.intake import Intake
 from worker.events.routing import Router
@@ -41,6 +42,8 @@ class Scorer:
         topics = (settings.topics.input, settings.topics.resent)
         self._cutters = {topic: Cutter(topic, settings.batch.max_events) for topic in topics}
         self._transcoder = Transcoder(settings.schema_registry)
+        self._tracker: Tracker | None = None
+        self._unusable: str | None = None
 
     def run(self, current_model: Callable[[], Model], stop: Event) -> bool:
         """Scores until `stop` is set. Says whether all that it read was then delivered and committed."""
@@ -49,7 +52,8 @@ class Scorer:
         while not stop.is_set():
             if inbox.rebalancing:
                 delivery.drain(_REBALANCE_DRAIN_SECONDS)
-            waiting = self._transcoder.problem()
+            behaviour = self._tracker.tend(delivery.committed) if self._tracker else self._unusable
+            waiting = self._transcoder.problem() or behaviour
             inbox.hold(delivery.full or waiting is not None)
             fetched = delivery.admit(inbox.fetch())
             if current_model() is not self._model:
@@ -62,6 +66,11 @@ class Scorer:
             self._health.report(delivery.problem or waiting or inbox.problem)
         self._health.report("shutting down")
         return delivery.drain(self._settings.shutdown_seconds)
+
+    def close(self) -> None:
+        if self._tracker:
+            self._tracker.close()
+        self._tracker = None
 
     def _score_all(self, fetched: Fetched) -> Positions:
         """Gives the positions after what it scored. If it must stop early, the rest goes back to be fetched again."""
@@ -78,11 +87,14 @@ class Scorer:
         return fetched.positions
 
     def _read(self, micro_batch: MicroBatch) -> list[Decoded] | None:
-        """None if an event's schema cannot be had."""
+        """None if an event's schema, or its entity's history, cannot be had."""
+        if self._unusable:
+            return None
         try:
-            return self._intake.read(*micro_batch)
+            parts = self._intake.read(*micro_batch)
         except UnavailableError:
             return None
+        return self._tracker.complete(micro_batch.records, parts) if self._tracker else parts
 
     def _score(self, decoded: Decoded) -> None:
         scores = self._model.detector.score(decoded.events.features)
@@ -95,5 +107,17 @@ class Scorer:
         self._intake = Intake(model.detector.schema, self._settings.topics.resent, self._transcoder.records)
         self._router = Router(model, self._settings, self._size_limit)
         self._watch = InputWatch()
+        self._track(model.detector.schema)
         self._metrics.show_model(model)
         log.info("scoring with model %s on %s", model.version, model.detector.device)
+
+    def _track(self, schema: Schema) -> None:
+        """A model that cannot be used holds scoring up but ends no worker, so a rollback is all the mend it takes."""
+        if self._tracker and self._tracker.adopt(schema):
+            return
+        self.close()
+        try:
+            self._tracker = Tracker(self._settings, schema, self._inbox, self._metrics) if schema.behaviour else None
+            self._unusable = None
+        except CradError as error:
+            self._unusable = str(error)

@@ -33,6 +33,7 @@ class _Topic:
     partitions: int
     replicas: int
     days: float | None
+    optional: bool = False  # Made only when it is asked for by name.
 
     @property
     def retention_ms(self) -> int:
@@ -56,7 +57,7 @@ def prepare_topics(settings: Settings, only: str | None = None) -> int:
     """Creates those of crad's topics that are missing. Returns how large a message all of them accept."""
     with closing(connect(KafkaAdminClient, settings.kafka, request_timeout_ms=2 * PATIENCE_MS)) as admin:
         try:
-            wanted = [topic for topic in _wanted(admin, settings) if only in (None, topic.name)]
+            wanted = [topic for topic in _wanted(admin, settings) if topic.name == only or not (only or topic.optional)]
             missing = [topic for topic in wanted if not _describe(admin, topic.name)["partitions"]]
             for index, topic in enumerate(missing):
                 if why := _create(admin, topic, settings.kafka):
@@ -96,6 +97,8 @@ def _wanted(admin: KafkaAdminClient, settings: Settings) -> list[_Topic]:
         _Topic(topics.models, 1, replicas, None),
         _Topic(topics.feedback, 1, replicas, retention.feedback_days),
         _Topic(topics.labels, 1, replicas, None),
+        _Topic(topics.state, 1, replicas, None, optional=True),
+        _Topic(topics.states, 1, replicas, None, optional=True),
     ]
 
 

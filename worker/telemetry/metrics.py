@@ -26,6 +26,10 @@ class Metrics:
             ["field"],
             registry=registry,
         )
+        self.entities = Gauge("crad_behaviour_entities", "Entities whose behaviour is held", registry=registry)
+        self.uncounted = Counter(
+            "crad_behaviour_uncounted", "Events that were scored without their entity's history", registry=registry
+        )
         self._batch_size = Histogram(
             "crad_batch_events", "Events in a micro-batch", buckets=[4**power for power in range(8)], registry=registry
         )

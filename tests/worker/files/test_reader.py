@@ -6,7 +6,8 @@ import pytest
 
 from crad_models import Label, Schema
 from worker.errors import CradError
-from worker.files.cells import read_features, read_ids, read_labels
+from worker.files.cells import read_ids, read_labels
+from worker.files.features import read_features
 from worker.files.reader import read_pieces, read_table
 
 SCHEMA = Schema(numbers=("amount",), categories=("shop",))

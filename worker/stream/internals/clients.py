@@ -40,6 +40,10 @@ class Consumer(KafkaConsumer):  # type: ignore[misc]
         """For each partition, the offset after all that `poll` has returned or skipped. It never blocks."""
         return dict(self._subscription.all_consumed_offsets())
 
+    def known_partitions(self, topic: str) -> int:
+        """How many the topic had when the brokers last said. It never blocks."""
+        return len(self._cluster.partitions_for_topic(topic) or ())
+
     def partitions_within(self, topic: str, timeout_ms: int) -> set[int]:
         """`partitions_for_topic` asks about every topic in the cluster, and waits for ever."""
         if not self._cluster.partitions_for_topic(topic):

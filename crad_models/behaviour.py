@@ -1,0 +1,123 @@
+"""Which behaviour features a detector reads, and their names. Whoever calls the detector works out their values."""
+
+import re
+from enum import StrEnum
+from typing import Annotated, NamedTuple, Self
+
+from pydantic import AfterValidator, BaseModel, ConfigDict, Field, model_validator
+
+_UNIT_MS = {"s": 1000, "m": 60_000, "h": 3_600_000, "d": 86_400_000}
+
+
+def milliseconds(duration: str) -> int:
+    return int(duration[:-1]) * _UNIT_MS[duration[-1]]
+
+
+def _check_duration(duration: str) -> str:
+    if not re.fullmatch(r"\d{1,4}[smhd]", duration, re.ASCII):
+        raise ValueError("write a length of time like 30s, 10m, 1h or 7d")
+    return duration
+
+
+Duration = Annotated[str, AfterValidator(_check_duration)]
+
+
+class Measure(StrEnum):
+    COUNT = "count"
+    SUM = "sum"
+    MEAN = "mean"
+    TIMES_USUAL = "times_usual"
+    SECONDS_SINCE_LAST = "seconds_since_last"
+    IS_NEW = "is_new"
+    FRAUDS = "frauds"
+    DAYS_OF_FRAUD = "days_of_fraud"
+
+
+class Column(NamedTuple):
+    """Such as the sum of `field` for each `entity` over `horizon`."""
+
+    measure: Measure
+    entity: str
+    field: str | None = None
+    horizon: str | None = None
+
+    @property
+    def name(self) -> str:
+        return f"{self.measure}({', '.join(filter(None, (self.field, self.entity, self.horizon)))})"
+
+
+class Usual(BaseModel):
+    """A typical entity's earlier events and their sum, for each horizon, and the seconds since its last one."""
+
+    model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
+
+    counts: tuple[float, ...]
+    sums: tuple[float, ...]
+    gap: float
+
+
+class Behaviour(BaseModel):
+    """`entity` keys the topic. `usual` stands in for history that is not known. The `label_` fields are for files."""
+
+    model_config = ConfigDict(frozen=True, extra="forbid")
+
+    entity: str | None = None
+    amount: str | None = None
+    horizons: tuple[Duration, ...] = Field(min_length=1, max_length=8)
+    new_values: tuple[str, ...] = ()
+    frauds_of: tuple[str, ...] = ()
+    label_field: str | None = None
+    label_delay: Duration | None = None
+    label_time_field: str | None = None
+    usual: Usual | None = None
+
+    @property
+    def spans(self) -> tuple[int, ...]:
+        """The horizons in milliseconds."""
+        return tuple(map(milliseconds, self.horizons))
+
+    @property
+    def entities(self) -> tuple[str, ...]:
+        return tuple(dict.fromkeys(filter(None, (self.entity, *self.frauds_of))))
+
+    @property
+    def texts(self) -> tuple[str, ...]:
+        """The fields whose values are only ever compared."""
+        return tuple(dict.fromkeys((*self.entities, *self.new_values)))
+
+    @property
+    def activity_columns(self) -> tuple[Column, ...]:
+        if not (entity := self.entity):
+            return ()
+        columns = [Column(Measure.COUNT, entity, None, horizon) for horizon in self.horizons]
+        columns += [Column(Measure.SECONDS_SINCE_LAST, entity)]
+        columns += [Column(Measure.IS_NEW, entity, field) for field in self.new_values]
+        if self.amount:
+            for measure in (Measure.SUM, Measure.MEAN):
+                columns += [Column(measure, entity, self.amount, horizon) for horizon in self.horizons]
+            columns += [Column(Measure.TIMES_USUAL, entity, self.amount)]
+        return tuple(columns)
+
+    @property
+    def columns(self) -> tuple[Column, ...]:
+        columns = list(self.activity_columns)
+        for entity in self.frauds_of:
+            columns += [Column(Measure.FRAUDS, entity, None, horizon) for horizon in self.horizons]
+            columns += [Column(Measure.DAYS_OF_FRAUD, entity)]
+        return tuple(columns)
+
+    @property
+    def names(self) -> tuple[str, ...]:
+        return tuple(column.name for column in self.columns)
+
+    @model_validator(mode="after")
+    def _check(self) -> Self:
+        if not self.entity and (self.amount or self.new_values or not self.frauds_of):
+            raise ValueError("name the entity, the field that keys the topic")
+        if self.spans[0] == 0 or list(self.spans) != sorted(set(self.spans)):
+            raise ValueError("horizons must be above zero, and go from the shortest to the longest")
+        if self.frauds_of and not (self.label_delay or self.label_time_field):
+            raise ValueError("frauds_of needs to know when a file's labels came: set label_delay or label_time_field")
+        if self.usual and not len(self.usual.counts) == len(self.usual.sums) == len(self.horizons):
+            raise ValueError("each horizon needs one usual count and sum")
+        return self

@@ -1,0 +1,73 @@
+"""Each entity's confirmed frauds, as they were known at any moment. No IO."""
+
+import math
+from collections.abc import Mapping, Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from crad_models.behaviour import Behaviour
+from worker.behaviour.activity import Doubles
+from worker.behaviour.keyed_hash import Hashes
+from worker.behaviour.sightings import Sightings
+from worker.compiled import compiled
+from worker.events.times import DAY_MS, Times
+
+RUN_GAP_MS = 7 * DAY_MS
+
+
+class Confirmed(NamedTuple):
+    """For one field: the entity of each fraud, and when it became known."""
+
+    keys: Hashes
+    known: Times
+
+
+class Frauds:
+    def __init__(self, behaviour: Behaviour, sources: Sequence[Mapping[str, Confirmed]]) -> None:
+        self._spans = np.array(behaviour.spans, np.float64)
+        self._tables: dict[str, tuple[Hashes, Times, Doubles]] = {}
+        for field in behaviour.frauds_of:
+            parts = [source[field] for source in sources if field in source]
+            keys = np.concatenate([np.zeros(0, np.uint64), *(part.keys for part in parts)])
+            known = np.concatenate([np.zeros(0), *(part.known for part in parts)])
+            order = np.lexsort((known, keys))
+            order = order[keys[order] != 0]
+            self._tables[field] = keys[order], known[order], _running(keys[order], known[order], self._spans)
+
+    def values(self, seen: Sightings) -> Doubles:
+        """For each field, the frauds over each horizon and the days of fraud. Only what was known before counts."""
+        found = [_look_up(*table, self._spans, seen.hashes[field], seen.times) for field, table in self._tables.items()]
+        return np.hstack([np.zeros((len(seen), 0)), *found])
+
+
+@compiled
+def _running(keys: Hashes, known: Times, spans: Doubles) -> Doubles:
+    """Just after each fraud: its entity's faded counts, and when its run of frauds began."""
+    after = np.ones((len(keys), len(spans) + 1))
+    for row in range(len(keys)):
+        gap = known[row] - known[row - 1] if row and keys[row] == keys[row - 1] else np.inf
+        for horizon in range(len(spans)):
+            after[row, horizon] += after[row - 1, horizon] * math.exp(-gap / spans[horizon])
+        after[row, -1] = after[row - 1, -1] if gap <= RUN_GAP_MS else known[row]
+    return after
+
+
+@compiled
+def _look_up(keys: Hashes, known: Times, after: Doubles, spans: Doubles, wanted: Hashes, times: Times) -> Doubles:
+    values = np.zeros((len(wanted), len(spans) + 1))
+    for event in range(len(wanted)):
+        key, time, low, high = wanted[event], times[event], 0, len(keys)
+        while low < high:
+            middle = (low + high) // 2
+            if keys[middle] < key or (keys[middle] == key and known[middle] < time):
+                low = middle + 1
+            else:
+                high = middle
+        if low and keys[low - 1] == key:
+            gap = time - known[low - 1]
+            for horizon in range(len(spans)):  # Rounded, or a model would tell one long-faded fraud from another.
+                values[event, horizon] = np.rint(100 * after[low - 1, horizon] * math.exp(-gap / spans[horizon])) / 100
+            if gap <= RUN_GAP_MS:
+                values[event, -1] = (time - after[low - 1, -1]) / DAY_MS
+    return values

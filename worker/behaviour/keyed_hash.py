@@ -1,0 +1,63 @@
+"""SipHash-2-4 of many values at once. With no key, all card numbers could be tried against a stored hash."""
+
+import hashlib
+
+import numpy as np
+from numpy.typing import NDArray
+
+from crad_models.features import Texts
+from worker.compiled import Bytes, Integers, compiled
+from worker.events.values import CATEGORY_READ, as_cells
+
+Hashes = NDArray[np.uint64]
+"""0 stands for a missing value."""
+
+_Words = tuple[np.uint64, np.uint64, np.uint64, np.uint64]
+_START = np.frombuffer(b"somepseudorandomlygeneratedbytes", ">u8").astype(np.uint64)
+
+
+def key_from(secret: str) -> Hashes:
+    return np.frombuffer(hashlib.sha256(secret.encode()).digest()[:16], "<u8").copy()
+
+
+def hash_values(values: Texts, key: Hashes) -> Hashes:
+    """Spaces around a value do not count."""
+    values = np.strings.strip(values.astype(f"S{max(1, min(values.itemsize, CATEGORY_READ))}"))
+    starts = np.arange(len(values)) * values.itemsize
+    return hash_spans(as_cells(values).ravel(), starts, np.strings.str_len(values), key)
+
+
+@compiled
+def _turned(word: np.uint64, bits: int) -> np.uint64:
+    return (word << np.uint64(bits)) | (word >> np.uint64(64 - bits))
+
+
+@compiled
+def _two_rounds(a: np.uint64, b: np.uint64, c: np.uint64, d: np.uint64) -> _Words:
+    for _ in range(2):
+        a, c = a + b, c + d
+        b, d = _turned(b, 13) ^ a, _turned(d, 16) ^ c
+        a, c = _turned(a, 32) + d, c + b
+        b, d = _turned(b, 17) ^ c, _turned(d, 21) ^ a
+        c = _turned(c, 32)
+    return a, b, c, d
+
+
+@compiled
+def hash_spans(data: Bytes, starts: Integers, sizes: Integers, key: Hashes) -> Hashes:
+    hashes = np.zeros(len(starts), np.uint64)
+    for row in range(len(starts)):
+        size = sizes[row]
+        if size <= 0:
+            continue
+        a, b, c, d = _START[0] ^ key[0], _START[1] ^ key[1], _START[2] ^ key[0], _START[3] ^ key[1]
+        for at in range(0, size + 1, 8):
+            word = np.uint64(size) << np.uint64(56) if size - at < 8 else np.uint64(0)
+            for byte in range(min(8, size - at)):
+                word |= np.uint64(data[starts[row] + at + byte]) << np.uint64(8 * byte)
+            a, b, c, d = _two_rounds(a, b, c, d ^ word)
+            a ^= word
+        a, b, c, d = _two_rounds(a, b, c ^ np.uint64(0xFF), d)
+        a, b, c, d = _two_rounds(a, b, c, d)
+        hashes[row] = a ^ b ^ c ^ d
+    return hashes

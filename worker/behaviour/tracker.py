@@ -1,0 +1,166 @@
+"""Gives the stream's events their behaviour features.
+
+A partition's state depends only on the events before an offset. So whenever reading does not go on where the state
+ends, as after a rebalance or an aborted transaction, the state is restored to where it does. Nothing counts twice.
+"""
+
+from dataclasses import replace
+from functools import partial
+
+import numpy as np
+from kafka import TopicPartition
+
+from crad_models import Schema
+from worker.behaviour.activity import Activity
+from worker.behaviour.archive import hash_key, state_kind
+from worker.behaviour.errands import Errands
+from worker.behaviour.keeper import Keeper, News
+from worker.behaviour.keying import KeyCheck
+from worker.behaviour.partition import Partition
+from worker.behaviour.sightings import Sightings
+from worker.events.decoding import Decoded
+from worker.events.records import OFFSET, PARTITION, Records
+from worker.settings import Settings
+from worker.stream.inbox import Inbox
+from worker.stream.internals import Positions
+from worker.telemetry.metrics import Metrics
+
+_NEWS, _RESTORE, _SAVE = "follow labels and seeds", "restore their state", "save their state"
+_NEWS_SECONDS = 1
+
+
+class Tracker:
+    """Raises CradError if the settings have no hash key."""
+
+    def __init__(self, settings: Settings, schema: Schema, inbox: Inbox, metrics: Metrics) -> None:
+        assert schema.behaviour
+        self._settings, self._inbox, self._metrics = settings, inbox, metrics
+        self._topic, self._key = settings.topics.input, hash_key(settings)
+        self._schema, self._behaviour = schema, schema.behaviour
+        self._errands = Errands(settings, schema)
+        self._keys, self._miskeyed = KeyCheck(), False
+        self._news: News | None = None
+        self._partitions: dict[int, Partition] = {}
+        self._wanted: dict[int, int] = {}
+        self._partition_count = 0
+
+    def adopt(self, schema: Schema) -> bool:
+        """Says whether the state serves this schema too."""
+        kinds = {state_kind(self._settings, each) for each in (schema, self._schema) if each.behaviour}
+        if not schema.behaviour or len(kinds) > 1 or schema.behaviour.frauds_of != self._behaviour.frauds_of:
+            return False
+        self._schema, self._behaviour = schema, schema.behaviour
+        return True
+
+    def tend(self, committed: Positions) -> str | None:
+        """Call it at each turn. Says why scoring must wait, if it must."""
+        errands = self._errands
+        errands.collect()
+        if errands.free(_NEWS):
+            errands.start(_NEWS, Keeper.news, self._hear)
+        if self._inbox.member():
+            owned, count = self._inbox.input_partitions()
+            if count and count != self._partition_count:
+                self._partitions, self._partition_count = {}, count
+            self._partitions = {each: it for each, it in self._partitions.items() if each in owned}
+        if self._wanted and errands.free(_RESTORE):
+            work = partial(Keeper.restore, schema=self._schema, offsets=self._wanted, partitions=self._partition_count)
+            errands.start(_RESTORE, work, self._restored)
+        if errands.free(_SAVE):
+            self._save_one(committed)
+        self._metrics.entities.set(sum(each.activity.size for each in self._partitions.values()))
+
+        if self._miskeyed:
+            return (
+                f"the topic {self._topic} is not keyed by `{self._behaviour.entity}`, so behaviour features would be "
+                "wrong; read a topic that is, or publish a model whose behaviour.entity is this topic's key"
+            )
+        if self._wanted or not self._news:
+            return errands.problem(_RESTORE if self._wanted else _NEWS) or "restoring the state of behaviour features"
+        return None
+
+    def complete(self, records: Records, parts: list[Decoded]) -> list[Decoded] | None:
+        """`parts` are what `records` gave. None if they must be fetched again later; then none has been counted."""
+        if self._miskeyed or self._wanted or not self._news:
+            return None
+        # A resent event is with whichever worker reads that topic, which may not be its entity's.
+        counts = bool(self._behaviour.entity) and records.topic == self._topic
+        ends = self._ends(records) if counts else {}
+        if ends is None:
+            return None
+        completed = []
+        for decoded in parts:
+            events, seen = decoded.events, Sightings.of_events(self._schema, decoded.events, self._key)
+            if counts and self._partition_count > 1:
+                self._miskeyed = not self._keys.passes(events.records, seen.hashes[self._behaviour.entity or ""])
+                if self._miskeyed:
+                    return None
+            values = np.hstack([self._activity(events.records, seen, ends), self._news.frauds.values(seen)])
+            events.features.numbers[:, -values.shape[1] :] = values
+            entities = {field: seen.hashes[field] for field in self._behaviour.frauds_of}
+            completed.append(replace(decoded, events=replace(events, entities=entities)))
+        for number, end in ends.items():
+            self._partitions[number].offset = end
+        return completed
+
+    def close(self) -> None:
+        self._metrics.entities.set(0)
+        self._errands.close()
+
+    def _ends(self, records: Records) -> dict[int, int] | None:
+        """For each partition the offset after these records, if they all go on where its state ends.
+
+        Offsets have gaps. Only after a change in the group can a gap hold events, which another worker scored.
+        """
+        member, ends, wanted = self._inbox.member(), {}, {}
+        for number in np.unique(records.table[:, PARTITION]).tolist():
+            offsets = records.table[records.table[:, PARTITION] == number, OFFSET]
+            if not self._partition_count or (np.diff(offsets) <= 0).any():
+                return None
+            state, first, ends[number] = self._partitions.get(number), int(offsets[0]), int(offsets[-1]) + 1
+            if state and (first == state.offset or (first > state.offset and member and member == state.member)):
+                state.member = member
+            else:
+                self._partitions.pop(number, None)
+                wanted[number] = first
+        self._wanted = wanted
+        return None if wanted else ends
+
+    def _activity(self, records: Records, seen: Sightings, partitions: dict[int, int]) -> np.ndarray:
+        if not self._behaviour.entity:
+            return np.empty((len(seen), 0))
+        if not partitions:
+            self._metrics.uncounted.inc(len(seen))
+            return Activity(self._behaviour).take_in(replace(seen, times=np.full(len(seen), np.nan)))[0]
+        values = np.empty((len(seen), len(self._behaviour.activity_columns)))
+        for number in partitions:
+            rows, state = np.flatnonzero(records.table[:, PARTITION] == number), self._partitions[number]
+            state.activity.behaviour = self._behaviour
+            values[rows], counted = state.take_in(seen[rows])
+            self._metrics.uncounted.inc(len(rows) - int(np.count_nonzero(counted)))
+        return values
+
+    def _hear(self, news: News) -> None:
+        self._news = news
+        self._partitions = {each: it for each, it in self._partitions.items() if it.saved.seed == news.seed}
+        self._errands.rest(_NEWS, _NEWS_SECONDS)
+
+    def _restored(self, partitions: dict[int, Partition]) -> None:
+        self._partitions |= {
+            each: it for each, it in partitions.items() if it.saved.partitions == self._partition_count
+        }
+        self._wanted = {}
+
+    def _save_one(self, committed: Positions) -> None:
+        """One at a time, as each is a copy. The one that has most to lose goes first."""
+
+        def is_due(state: Partition) -> bool:
+            position = committed.get(TopicPartition(self._topic, state.saved.partition))
+            return state.snapshot_due(position.offset if position else -1)
+
+        if due := list(filter(is_due, self._partitions.values())):
+            state = max(due, key=lambda each: (not each.stored, each.offset - each.saved.offset))
+            snapshot = state.snapshot()
+            self._errands.start(
+                _SAVE, lambda keeper: keeper.archive.write(*snapshot), lambda _: state.written(snapshot[0])
+            )
