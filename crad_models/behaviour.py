@@ -31,6 +31,7 @@ class Measure(StrEnum):
     IS_NEW = "is_new"
     FRAUDS = "frauds"
     DAYS_OF_FRAUD = "days_of_fraud"
+    FRAUD_MEAN = "fraud_mean"
 
 
 class Column(NamedTuple):
@@ -104,6 +105,7 @@ class Behaviour(BaseModel):
         for entity in self.frauds_of:
             columns += [Column(Measure.FRAUDS, entity, None, horizon) for horizon in self.horizons]
             columns += [Column(Measure.DAYS_OF_FRAUD, entity)]
+            columns += [Column(Measure.FRAUD_MEAN, entity, self.amount)] * bool(self.amount)
         return tuple(columns)
 
     @property
@@ -112,7 +114,7 @@ class Behaviour(BaseModel):
 
     @model_validator(mode="after")
     def _check(self) -> Self:
-        if not self.entity and (self.amount or self.new_values or not self.frauds_of):
+        if not self.entity and (self.new_values or not self.frauds_of):
             raise ValueError("name the entity, the field that keys the topic")
         if self.spans[0] == 0 or list(self.spans) != sorted(set(self.spans)):
             raise ValueError("horizons must be above zero, and go from the shortest to the longest")

@@ -3,7 +3,7 @@
     python -m scripts.chaos [--seed N] [--events N] [--faults N] [--delivery exactly_once] [--hasty]
 
 The seed decides the traffic and the faults, though not where in a worker's work each one falls. It exits with 1 if
-anything was lost. Needs Linux, Java, Maven and redis-server.
+anything was lost, or a behaviour feature was wrong. Needs Linux, Java, Maven and redis-server.
 """
 
 import argparse
@@ -15,41 +15,53 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, suppress
 from pathlib import Path
 
+import numpy as np
 import redis
 from pydantic import SecretStr
 
 from crad_models import dump_model
 from crad_models.archive import unpack
+from scripts.chaos.behaviour import wrong_values
 from scripts.chaos.checker import account, labels_in
-from scripts.chaos.traffic import Traffic
+from scripts.chaos.traffic import LABEL_DELAY_SECONDS, Traffic
 from scripts.chaos.world import World
 from scripts.kafka_broker import kafka_cluster
 from scripts.outsider import Outsider
-from worker.demo.process import server_variables
+from worker.behaviour.seeding import store_seed
+from worker.demo.cards import Cards, with_behaviour
+from worker.demo.process import key_variable, server_variables
 from worker.demo.servers import LOOPBACK
-from worker.demo.traffic import simulated
+from worker.demo.traffic import OLD_KINDS, labelled_history
 from worker.errors import CradError
 from worker.files.fitting import TrainingData
+from worker.files.table import Table
 from worker.registry.store import ModelStore
 from worker.settings import RedisSettings, Settings
 from worker.stream.topics import prepare_topics
 
 _WORKERS, _BROKERS, _PARTITIONS = 3, 3, 6
 _SETTLING_SECONDS = 300
+_HISTORY_EVENTS, _CALM_EVENTS = 60_000, 5000
 _BUSY = {
     "CRAD_REFIT__EVERY_HOURS": "0.004",
     "CRAD_REFIT__PAUSE_MINUTES": "0",
     "CRAD_REFIT__AFTER_LABELS": "0",
     "CRAD_REFIT__SAMPLE_EVENTS": "30000",
+    "CRAD_BEHAVIOUR__SNAPSHOT_MINUTES": "0.25",
     "CRAD_KAFKA__SESSION_TIMEOUT_SECONDS": "8",
 }
 
 
-def _first_model(path: Path | None) -> bytes:
-    settings = Settings(device="cpu")
+def _settings() -> Settings:
+    settings = with_behaviour(Settings(device="cpu"))
+    frauds = {"frauds_of": ("card_id",), "label_delay": f"{LABEL_DELAY_SECONDS}s"}
+    return settings.model_copy(update={"behaviour": settings.behaviour.model_copy(update=frauds)})
+
+
+def _first_model(path: Path | None, history: Table, settings: Settings) -> bytes:
     if path:
         return path.read_bytes()
-    return dump_model(TrainingData.read(simulated(0).history, settings).fit(settings, 0, lambda done: None))
+    return dump_model(TrainingData.read(history, settings).fit(settings, 0, lambda done: None))
 
 
 def _schedule(names: list[str], count: int, rng: random.Random) -> list[str]:
@@ -58,20 +70,26 @@ def _schedule(names: list[str], count: int, rng: random.Random) -> list[str]:
 
 
 def run(args: argparse.Namespace, stack: ExitStack) -> bool:
-    rng, model = random.Random(args.seed), _first_model(args.model)
+    rng, settings, cards = random.Random(args.seed), _settings(), Cards(args.seed)
+    history = Table.of(Path("history"), labelled_history(_HISTORY_EVENTS, np.random.default_rng(0), OLD_KINDS, cards))
+    model = _first_model(args.model, history, settings)
+    schema = unpack(model).description.event_schema
     brokers = stack.enter_context(kafka_cluster(_BROKERS))
     world = World(stack, brokers, rng, "scripts.chaos.hasty_worker" if args.hasty else "worker")
     url = f"redis://{LOOPBACK}:{world.redis_port}/0"
-    settings = Settings(kafka=brokers[0].settings, redis=RedisSettings(url=SecretStr(url)))
+    settings = settings.model_copy(update={"kafka": brokers[0].settings, "redis": RedisSettings(url=SecretStr(url))})
     outsider, topics, store = Outsider(settings.kafka.bootstrap_servers), settings.topics, ModelStore(settings.redis)
     outsider.create(topics.input, _PARTITIONS, replicas=_BROKERS)
     prepare_topics(settings)
+    if schema.behaviour:
+        store_seed(settings, schema, history)
     store.publish(unpack(model).version, model)
-    world.start_workers(_WORKERS, server_variables(settings.kafka, url) | _BUSY | {"CRAD_DELIVERY": args.delivery})
+    chosen = {"CRAD_DELIVERY": args.delivery} | key_variable(settings)
+    world.start_workers(_WORKERS, server_variables(settings.kafka, url) | _BUSY | chosen)
     world.workers[0].wait_until(world.workers[0].ready, 300, pause=0.5)
 
     traffic, faults, start = (
-        Traffic(settings.kafka.bootstrap_servers, topics, args.seed),
+        Traffic(settings.kafka.bootstrap_servers, topics, args.seed, cards=cards),
         world.faults(),
         time.monotonic(),
     )
@@ -86,19 +104,27 @@ def run(args: argparse.Namespace, stack: ExitStack) -> bool:
             sending.result()
 
     client, sent, last = redis.Redis.from_url(url), traffic.sent, world.workers[-1]
+
+    def all_committed() -> bool:
+        return outsider.committed(settings.kafka.group_id, topics.input) == sent.records
+
     with suppress(CradError):  # The account below says what is missing.
-        last.wait_until(
-            lambda: outsider.committed(settings.kafka.group_id, topics.input) == sent.records, _SETTLING_SECONDS, 1
-        )
+        last.wait_until(all_committed, _SETTLING_SECONDS, 1)
         last.wait_until(
             lambda: labels_in(client, settings.redis.prefix) == sent.labels, 20 if args.hasty else _SETTLING_SECONDS, 1
         )
+        if schema.behaviour:
+            time.sleep(10)  # Scorers look for new labels once a second.
+            traffic.send(_CALM_EVENTS, _CALM_EVENTS, verdicts=False)
+            last.wait_until(all_committed, _SETTLING_SECONDS, 1)
         last.wait_until(
             lambda: not any(map(outsider.in_transaction, (topics.alerts, topics.dead_letters, topics.scored))), 120, 1
         )
     found = account(outsider, topics, sent.labels, labels_in(client, settings.redis.prefix))
     catalogue = store.catalogue()
+    wrong, checked = wrong_values(outsider, topics, schema, history, sent.labels, _CALM_EVENTS * 9 // 10)
     others = {
+        "log rows with wrong behaviour features": wrong,
         "records that the brokers never took": len(sent.failures),
         "workers that ended by themselves": sum(each.process.poll() is not None for each in world.workers),
         "tracebacks": sum(each.log().count("Traceback") for each in world.workers + world.departed),
@@ -107,6 +133,7 @@ def run(args: argparse.Namespace, stack: ExitStack) -> bool:
     }
     problems = found.problems | {name: count for name, count in others.items() if count}
     print(f"faults: {dict(Counter(schedule))}\nrefits: {dict(Counter(each.outcome for each in catalogue.refits))}")
+    print(f"behaviour features: {checked - wrong} of {checked} log rows equal the file's")
     print(f"sent: {found.totals}\nrepeated: {found.repeats or 'nothing'}\nproblems: {problems or 'none'}")
     if args.logs:
         args.logs.write_text("\n\n".join(each.log() for each in world.departed + world.workers))

@@ -43,7 +43,7 @@ def account(outsider: Outsider, topics: Any, sent: Mapping[str, str], stored: Ma
         elif key == BAD_KEY:
             bad[place] = value
         else:
-            events[place] = key.decode()
+            events[place] = msgspec.json.decode(value)["event_id"]
 
     rows: Counter[Place] = Counter()
     quiet, misnamed = set(), 0

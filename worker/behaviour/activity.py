@@ -28,7 +28,7 @@ IDLE_HORIZONS = 3
 
 _REMEMBERED_VALUES = 16
 _ESTABLISHED = 3  # With fewer earlier events, nothing is usual for an entity, and so nothing is new to it.
-_LATEST, _EVENTS, _HEAD = 0, 1, 2
+_LATEST, _EVENTS, _POSITIVE, _LOGS, _HEAD = range(5)  # `_LOGS` sums the logarithms of the `_POSITIVE` amounts.
 _COUNT, _PRICED, _SUM, _EACH = 0, 1, 2, 3  # After the head, for each horizon. `_PRICED` counts those with an amount.
 
 
@@ -48,6 +48,8 @@ class Activity:
         self._spans = np.array(behaviour.spans, np.float64)
         self._width = len(behaviour.activity_columns)
         self.seed = seed
+        self.size: int
+        self._slots: Slots
         self.since: float = seed.since if seed else math.nan
         self._clock = -math.inf
         widths = _HEAD + _EACH * len(self._spans), _REMEMBERED_VALUES * len(behaviour.new_values)
@@ -81,11 +83,10 @@ class Activity:
         zeros, seed = (0.0,) * len(self._spans), self.seed or self
         usual = behaviour.usual or Usual(counts=zeros, sums=zeros, gap=0)
         values, counted = np.empty((len(seen), self._width)), np.empty(len(seen), np.bool_)
-        self.size = _take_in(
-            *(self._rows, self._slots, self.size, seed._rows, seed._slots, self.seed is not None),
-            *(keys, times, np.ascontiguousarray(seen.amounts), marks.reshape(len(behaviour.new_values), len(seen))),
-            *(self._spans, self.since, np.array([usual.counts, usual.sums]), usual.gap, values, counted),
-        )
+        tables = self._rows, self._slots, self.size, seed._rows, seed._slots, self.seed is not None
+        events = keys, times, np.ascontiguousarray(seen.amounts), marks.reshape(len(behaviour.new_values), len(seen))
+        typical = np.array([usual.counts, usual.sums])
+        self.size = _take_in(*tables, *events, self._spans, self.since, typical, usual.gap, values, counted)
         return values.clip(-LARGEST_NUMBER, LARGEST_NUMBER, out=values), counted
 
     def forget(self, most: int) -> int:
@@ -106,7 +107,8 @@ class Activity:
     def _make_room(self, more: int) -> None:
         if self.size + more > len(self._rows.keys):
             room = 2 * self.size + more  # Memory that is never written to costs nothing.
-            keys, sums, marks = (np.zeros((room, *each.shape[1:]), each.dtype) for each in self._rows)
+            grown: list[NDArray[Any]] = [np.zeros((room, *each.shape[1:]), each.dtype) for each in self._rows]
+            keys, sums, marks = grown
             keys[: self.size], sums[: self.size], marks[: self.size] = self.entities
             self._rows, self._slots = Entities(keys, sums, marks), _index(keys, self.size)
 
@@ -217,7 +219,7 @@ def _take_in(
             values[event, horizons + 1 + field] = new and earlier >= _ESTABLISHED
 
         priced, amount = (0.0, 0.0) if np.isnan(amounts[event]) else (1.0, amounts[event])
-        count = with_amount = total = 0.0
+        count = with_amount = total = kept = weight = 0.0
         for horizon in range(horizons):
             if row >= 0:
                 at, fading = _HEAD + _EACH * horizon, math.exp(-abs(gap) / spans[horizon])
@@ -234,5 +236,11 @@ def _take_in(
                 values[event, sum_at + horizon] = whole
                 values[event, sum_at + horizons + horizon] = whole / parts if parts > 0 else 0.0
         if values.shape[1] > sum_at:
-            values[event, -1] = amount * with_amount / total if priced and earlier >= _ESTABLISHED and total > 0 else 1
+            values[event, -1] = 1
+            if row >= 0:
+                # A geometric mean, which one large amount hardly moves. `kept` and `weight` are the longest horizon's.
+                if priced and earlier >= _ESTABLISHED and sums[row, _LOGS] > 0:
+                    values[event, -1] = amount / math.expm1(sums[row, _LOGS] / sums[row, _POSITIVE])
+                sums[row, _POSITIVE] = kept * sums[row, _POSITIVE] + weight * (amount > 0)
+                sums[row, _LOGS] = kept * sums[row, _LOGS] + weight * math.log1p(max(amount, 0.0))
     return size

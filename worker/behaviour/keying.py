@@ -30,4 +30,4 @@ class KeyCheck:
         kept = min(1, _MEMORY / max(1, self._returns))
         self._returns = kept * self._returns + np.count_nonzero(returns | strays)
         self._strays = kept * self._strays + np.count_nonzero(strays)
-        return self._strays < max(_FEWEST_STRAYS, _MOST_STRAY_SHARE * self._returns)
+        return bool(self._strays < max(_FEWEST_STRAYS, _MOST_STRAY_SHARE * self._returns))

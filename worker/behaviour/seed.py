@@ -21,7 +21,7 @@ class Seed:
     @classmethod
     def of(cls, behaviour: Behaviour, since: float, arrays: Arrays) -> Self:
         frauds = {
-            field: Confirmed(arrays[f"keys of {field}"], arrays[f"known of {field}"])
+            field: Confirmed(*(arrays[f"{name} of {field}"] for name in Confirmed._fields))
             for field in behaviour.frauds_of
             if f"keys of {field}" in arrays
         }

@@ -1,11 +1,13 @@
 """Follows the labels topic for confirmed frauds. It holds one verdict an event, so nothing can count twice."""
 
+from typing import NamedTuple
+
 import numpy as np
 
 from crad_models.behaviour import Behaviour
 from worker.behaviour.frauds import RUN_GAP_MS, Confirmed, Frauds
 from worker.behaviour.seed import Seed
-from worker.feedback.verdict import read_verdict
+from worker.feedback.verdict import Verdict, read_verdict
 from worker.history.hashing import hash_texts
 from worker.history.log import sound
 from worker.stream.reader import Offsets, Reader
@@ -13,12 +15,18 @@ from worker.stream.reader import Offsets, Reader
 _FADED_HORIZONS = 12  # After which even a hundred frauds round to none.
 
 
+class _Fraud(NamedTuple):
+    known: float
+    amount: float | None
+    entities: dict[str, int]
+
+
 class Verdicts:
     def __init__(self, behaviour: Behaviour, reader: Reader) -> None:
         self._behaviour = behaviour
         self._reader = reader
         self._after: Offsets = {}
-        self._frauds: dict[str, tuple[float, dict[str, int]]] = {}
+        self._frauds: dict[str, _Fraud] = {}
         self._cleared: set[str] = set()
 
     def refresh(self, seed: Seed | None) -> bool:
@@ -26,7 +34,9 @@ class Verdicts:
         changed = False
         for records, after in self._reader.read(self._reader.since(self._after)):
             verdicts = [each for _, each in sound((each for each in records if each.value), read_verdict)]
-            in_seed = np.isin(hash_texts(each.event_id for each in verdicts), seed.fraud_ids if seed else [])
+            in_seed = np.isin(
+                hash_texts(each.event_id for each in verdicts), seed.fraud_ids if seed else hash_texts([])
+            )
             for verdict, seeded in zip(verdicts, in_seed.tolist(), strict=True):
                 name = verdict.event_id
                 before = self._frauds.pop(name, None), name in self._cleared
@@ -34,22 +44,28 @@ class Verdicts:
                 if seeded and verdict.label != "fraud":
                     self._cleared.add(name)
                 elif not seeded and verdict.label == "fraud" and verdict.entities:
-                    self._frauds[name] = 1000 * verdict.known_since.timestamp(), verdict.entities
+                    self._frauds[name] = self._fraud(verdict)
                 changed |= before != (self._frauds.get(name), name in self._cleared)
             self._after = after
         return changed
 
     def frauds(self, seed: Seed | None) -> Frauds:
-        newest = max((known for known, _ in self._frauds.values()), default=0)
+        newest = max((each.known for each in self._frauds.values()), default=0)
         earliest = newest - _FADED_HORIZONS * self._behaviour.spans[-1] - RUN_GAP_MS
-        self._frauds = {name: each for name, each in self._frauds.items() if each[0] >= earliest}
-        known = np.array([known for known, _ in self._frauds.values()])
+        self._frauds = {name: each for name, each in self._frauds.items() if each.known >= earliest}
+        frauds = self._frauds.values()
+        known, amounts = np.array([each.known for each in frauds]), np.array([each.amount for each in frauds], float)
         heard = {
-            field: Confirmed(np.array([keys.get(field, 0) for _, keys in self._frauds.values()], np.uint64), known)
+            field: Confirmed(np.array([each.entities.get(field, 0) for each in frauds], np.uint64), known, amounts)
             for field in self._behaviour.frauds_of
         }
         if not seed:
             return Frauds(self._behaviour, [heard])
         stand = ~np.isin(seed.fraud_ids, hash_texts(self._cleared))
-        seeded = {field: Confirmed(keys[stand], times[stand]) for field, (keys, times) in seed.frauds.items()}
+        seeded = {field: Confirmed._make(column[stand] for column in each) for field, each in seed.frauds.items()}
         return Frauds(self._behaviour, [heard, seeded])
+
+    def _fraud(self, verdict: Verdict) -> _Fraud:
+        amount = (verdict.values or {}).get(self._behaviour.amount or "")
+        known = round(1000 * verdict.known_since.timestamp())
+        return _Fraud(float(known), amount if isinstance(amount, float) else None, verdict.entities)

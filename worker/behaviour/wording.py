@@ -28,9 +28,12 @@ def in_words(column: Column, value: float, usual: float) -> str:
             return f"{this} has had confirmed fraud, though little {lately}"
         case Measure.FRAUDS:
             return f"{this} has had {_counted(value, 'confirmed fraud')} {lately}"
+        case Measure.DAYS_OF_FRAUD | Measure.FRAUD_MEAN if not value:
+            return f"{this} has had no confirmed fraud for a week"
         case Measure.DAYS_OF_FRAUD:
-            lasting = f"has had confirmed frauds for {_span(86_400 * value)}"
-            return f"{this} {lasting if value else 'has had no confirmed fraud for a week'}"
+            return f"{this} has had confirmed frauds for {_span(86_400 * value)}"
+        case _:
+            return f"{this}'s recent confirmed frauds had a mean {field} of {value:,.2f}"
 
 
 def _noun(field: str) -> str:

@@ -177,9 +177,7 @@ def refit(seed: Seed = 0, config: Config = None) -> None:
 def replay(
     file: EventFile,
     topic: Annotated[str, typer.Option(help="Where to send them. Other systems may read this topic too.")],
-    key: Annotated[
-        str | None, typer.Option(metavar="FIELD", help="The records' key. By default the entity, or else the id.")
-    ] = None,
+    key: Annotated[str | None, typer.Option(metavar="FIELD", help="Their key. By default the entity or id.")] = None,
     rate: Annotated[float | None, typer.Option(min=0.001, metavar="N", help="At most N events a second.")] = None,
     config: Config = None,
 ) -> None:

@@ -16,7 +16,7 @@ from prometheus_client.parser import text_string_to_metric_families
 
 from worker.demo.servers import LOOPBACK, child, free_port
 from worker.errors import CradError
-from worker.settings import KafkaSettings
+from worker.settings import KafkaSettings, Settings
 
 
 def server_variables(kafka: KafkaSettings, redis_url: str) -> dict[str, str]:
@@ -25,6 +25,11 @@ def server_variables(kafka: KafkaSettings, redis_url: str) -> dict[str, str]:
         "CRAD_KAFKA__API_VERSION": kafka.api_version or "",
         "CRAD_REDIS__URL": redis_url,
     }
+
+
+def key_variable(settings: Settings) -> dict[str, str]:
+    key = settings.behaviour.hash_key
+    return {"CRAD_BEHAVIOUR__HASH_KEY": key.get_secret_value()} if key else {}
 
 
 def environment(variables: Mapping[str, str]) -> dict[str, str]:

@@ -9,7 +9,7 @@ import msgspec
 from pydantic import SecretStr
 
 from crad_models import Schema
-from worker.demo.process import WorkerProcess, server_variables, worker_process
+from worker.demo.process import WorkerProcess, key_variable, server_variables, worker_process
 from worker.demo.servers import embedded_kafka, embedded_redis
 from worker.demo.subscriber import Outcome, Subscriber
 from worker.demo.traffic import Stretch
@@ -18,7 +18,7 @@ from worker.feedback.message import Feedback
 from worker.files.as_events import as_events
 from worker.registry.catalogue import Refit
 from worker.registry.store import ModelStore
-from worker.settings import EventSettings, RedisSettings, TopicSettings
+from worker.settings import EventSettings, RedisSettings, Settings, TopicSettings
 from worker.stream.outbox import Outbox
 from worker.stream.replay import send_all
 
@@ -32,6 +32,7 @@ _REFIT_SECONDS = 600
 
 @dataclass(frozen=True)
 class Stage:
+    settings: Settings
     store: ModelStore
     worker: WorkerProcess
     outbox: Outbox
@@ -75,13 +76,16 @@ class Stage:
 
 
 @contextmanager
-def staged(device: str) -> Iterator[Stage]:
+def staged(settings: Settings) -> Iterator[Stage]:
     """The worker gets ready while its model is being fitted."""
+    variables = {"CRAD_DEVICE": settings.device} | key_variable(settings)
     with (
         embedded_kafka(*_TOPICS.names) as kafka,
         embedded_redis() as redis_url,
-        worker_process(server_variables(kafka, redis_url) | {"CRAD_DEVICE": device}) as worker,
+        worker_process(server_variables(kafka, redis_url) | variables) as worker,
         closing(Outbox(kafka)) as outbox,
         closing(Subscriber(kafka.bootstrap_servers, _TOPICS)) as subscriber,
     ):
-        yield Stage(ModelStore(RedisSettings(url=SecretStr(redis_url))), worker, outbox, subscriber)
+        redis = RedisSettings(url=SecretStr(redis_url))
+        embedded = settings.model_copy(update={"kafka": kafka, "redis": redis, "topics": _TOPICS})
+        yield Stage(embedded, ModelStore(redis), worker, outbox, subscriber)

@@ -12,6 +12,7 @@ from worker.demo.stage import Stage
 from worker.demo.subscriber import Outcome
 from worker.demo.summary import Act, Summary, summarise
 from worker.demo.traffic import NEW_KIND, Stretch, Traffic
+from worker.files.table import Table
 from worker.history.sample import FEWEST_EVENTS
 from worker.registry.catalogue import Refit
 from worker.settings import RefitSettings, Settings
@@ -31,15 +32,16 @@ def play(stage: Stage, traffic: Traffic, settings: Settings, seed: int, audience
     def serving() -> Model:
         return load_model(stage.store.file(stage.store.serving() or ""), settings.device)
 
-    def act(stretch: Stretch) -> Act:
+    def act(stretch: Stretch, *earlier: Table) -> Act:
         model = serving()
         audience.tell(f"\nStreaming {len(stretch.events):,} events through `crad run`, with model {model.version}.")
         if (stretch.truth["kind"] == NEW_KIND).any() and stretch is traffic.before:
             audience.tell(f"Among them is a kind of fraud that the model has never seen: {NEW_KIND}.")
         with audience.watch(len(stretch.events)) as show:
-            return Act(stretch, model, stage.stream(stretch, model.detector.schema, settings.events, show))
+            outcome = stage.stream(stretch, model.detector.schema, settings.events, show)
+        return Act(stretch, model, outcome, list(earlier))
 
-    before = act(traffic.before)
+    before = act(traffic.before, traffic.history)
     verdicts = analysts.verdicts(traffic.before.truth, before.outcome.alerted, np.random.default_rng(seed))
     chargebacks = sum(each.source == "chargeback" for each in verdicts)
     audience.tell(
@@ -53,4 +55,5 @@ def play(stage: Stage, traffic: Traffic, settings: Settings, seed: int, audience
     elif before.outcome.scored >= FEWEST_EVENTS:
         audience.tell("The worker joins them to its feature log, and refits. That takes some twenty seconds.")
         audience.show_refit(refit := stage.await_refit())
-    return summarise(before, act(traffic.after), len(verdicts), refit, stage.worker.stop())
+    after = act(traffic.after, traffic.history, traffic.before.events)
+    return summarise(before, after, len(verdicts), refit, stage.worker.stop())

@@ -9,15 +9,17 @@ from crad_models import Model
 from worker.demo.subscriber import Outcome
 from worker.demo.traffic import NEW_KIND, Stretch
 from worker.files.scoring import score_table
+from worker.files.table import Table
 from worker.registry.catalogue import Refit
 
 
 class Act(NamedTuple):
-    """A stretch of traffic, the model that was serving, and what came of it."""
+    """A stretch of traffic, the model that was serving, and what came of it. `earlier` are the events before it."""
 
     stretch: Stretch
     model: Model
     outcome: Outcome
+    earlier: list[Table]
 
 
 class KindResult(msgspec.Struct):
@@ -88,8 +90,11 @@ def summarise(before: Act, after: Act, verdicts: int, refit: Refit | None, exit_
 
 
 def _checks(act: Act) -> dict[str, bool]:
-    stretch, model, outcome = act
-    offline = score_table(model.detector, stretch.events)
+    stretch, model, outcome, earlier = act
+    history = None
+    if model.detector.schema.behaviour:
+        history = Table.of(stretch.events.path, pl.concat((each.frame for each in earlier), how="diagonal"))
+    offline = score_table(model.detector, stretch.events, history=history)
     scorable = offline.drop_nulls("score")["event_id"]
     refusable = len(stretch.broken) + len(offline) - len(scorable)
     return {

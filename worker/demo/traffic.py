@@ -8,6 +8,7 @@ import numpy as np
 import polars as pl
 
 from crad_models import Label
+from worker.demo.cards import Cards
 from worker.demo.simulator import KINDS, RELAY_ATTACK, Kind, simulate
 from worker.errors import CradError
 from worker.files.cells import read_ids, read_labels
@@ -49,23 +50,27 @@ class Traffic:
     after: Stretch
 
 
-def labelled_history(count: int, rng: np.random.Generator, kinds: Mapping[str, Kind] = KINDS) -> pl.DataFrame:
+def labelled_history(
+    count: int, rng: np.random.Generator, kinds: Mapping[str, Kind] = KINDS, cards: Cards | None = None
+) -> pl.DataFrame:
     """Analysts have seen only a little of it, so most fraud sits unlabelled among the rest."""
     payments = simulate(count, rng, "old", kinds)
+    payments = cards.stamp(payments) if cards else payments
     seen = pl.lit(pl.Series(rng.random(count))) < pl.col("truth").replace_strict(_LABELLED_SHARE)
     return payments.with_columns(label=pl.when(seen).then("truth")).drop("truth", "kind")
 
 
-def simulated(seed: int) -> Traffic:
+def simulated(seed: int, cards: Cards | None = None) -> Traffic:
     rng, name = np.random.default_rng(seed), Path("simulated card payments")
 
     def stretch(count: int, prefix: str, *broken: bytes) -> Stretch:
         live = simulate(count, rng, prefix, ALL_KINDS)
+        live = cards.stamp(live) if cards else live
         return Stretch(Table.of(name, live.drop("truth", "kind")), live.select("event_id", "truth", "kind"), broken)
 
     broken = b'{"event_id": "cut-short", "amount":', b'{"event_id": "in-words", "amount": "twelve"}'
     return Traffic(
-        Table.of(name, labelled_history(_HISTORY_EVENTS, rng, OLD_KINDS)),
+        Table.of(name, labelled_history(_HISTORY_EVENTS, rng, OLD_KINDS, cards)),
         stretch(_EVENTS_BEFORE, "pay", *broken),
         stretch(_EVENTS_AFTER, "later"),
     )

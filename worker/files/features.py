@@ -11,15 +11,13 @@ from crad_models.features import Features, Label, Schema
 from worker.behaviour.activity import Activity, usual_of
 from worker.behaviour.frauds import Confirmed, Frauds
 from worker.behaviour.keyed_hash import Hashes, key_from
-from worker.behaviour.seed import Seed
 from worker.behaviour.sightings import Sightings
 from worker.errors import CradError
 from worker.events.times import Times
 from worker.events.values import CATEGORY_READ
-from worker.files.cells import columns_named, read_ids, read_labels, read_own_features, read_times, texts
+from worker.files.cells import columns_named, read_labels, read_own_features, read_times, texts
 from worker.files.number_text import as_bytes
 from worker.files.table import Table
-from worker.history.hashing import hash_texts
 
 _NO_KEY = key_from("")  # For hashes that never leave memory.
 _MOST_LATE_SHARE, _FEW_LATE = 0.02, 5
@@ -69,7 +67,8 @@ class Past:
 
     def confirmed(self) -> dict[str, Confirmed]:
         fraud = ~np.isnan(self.known)
-        return {name: Confirmed(self.seen.hashes[name][fraud], self.known[fraud]) for name in self.behaviour.frauds_of}
+        seen, known = self.seen[fraud], self.known[fraud]
+        return {name: Confirmed(seen.hashes[name], known, seen.amounts) for name in self.behaviour.frauds_of}
 
 
 def read_features(table: Table, schema: Schema, history: Table | None = None) -> Features:
@@ -94,17 +93,6 @@ def with_usual(table: Table, schema: Schema, history: Table | None = None) -> Sc
     past.check(table, schema)
     usual = usual_of(schema.behaviour, past.seen[past.order()])
     return schema.model_copy(update={"behaviour": schema.behaviour.model_copy(update={"usual": usual})})
-
-
-def seed_from(table: Table, schema: Schema, key: Hashes) -> tuple[Seed, float]:
-    """And the time of its last event."""
-    past = Past.read(table, schema, read_own_features(table, schema), key)
-    past.check(table, schema)
-    ids = (
-        read_ids(table, schema.id_field) if table.find(schema.id_field or "") else pl.repeat("", len(table), eager=True)
-    )
-    fraud_ids = hash_texts(ids.filter(~np.isnan(past.known)).cast(pl.String).fill_null(""))
-    return Seed(past.activity()[0], fraud_ids, past.confirmed()), float(np.nanmax(past.seen.times))
 
 
 def _past(table: Table, schema: Schema, features: Features, history: Table | None) -> Past:

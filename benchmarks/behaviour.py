@@ -1,0 +1,138 @@
+"""What behaviour features cost.
+
+    python -m benchmarks.behaviour cpu [--count N] [--cards N] [--rounds N]
+    python -m benchmarks.behaviour memory [--count N] [--new-values N]
+
+`cpu` runs `crad run` on one backlog with and without them, on Apache Kafka. `memory` fills the state of four
+partitions with distinct entities in this process, and takes a snapshot. Both need Linux.
+"""
+
+import argparse
+import os
+import statistics
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+import numpy as np
+from pydantic import SecretStr
+
+from benchmarks.backlog import Backlog, Process, measure
+from crad_models import Model, dump_model, load_model
+from scripts.kafka_broker import apache_kafka
+from scripts.outsider import Outsider
+from scripts.processes import megabytes
+from worker.behaviour.activity import Activity
+from worker.behaviour.archive import Place
+from worker.behaviour.partition import Partition
+from worker.behaviour.seeding import store_seed
+from worker.behaviour.sightings import Sightings
+from worker.demo.cards import Cards, with_behaviour
+from worker.demo.process import key_variable, server_variables, worker_process
+from worker.demo.servers import embedded_redis
+from worker.demo.simulator import simulate
+from worker.demo.traffic import OLD_KINDS, labelled_history
+from worker.files.as_events import as_events
+from worker.files.fitting import TrainingData
+from worker.files.scoring import score_table
+from worker.files.table import Table
+from worker.registry.store import ModelStore
+from worker.settings import BehaviourSettings, RedisSettings, Settings, TopicSettings
+
+_PARTITIONS = 4
+_SHORT = 1000
+_HISTORY = 300_000
+_BATCH = 4096
+
+
+def memory(count: int, new_values: int) -> None:
+    fields = tuple(f"field{number}" for number in range(new_values))
+    settings, rng = BehaviourSettings(entity="card", amount="amount", new_values=fields), np.random.default_rng(0)
+    behaviour = settings.features()
+    assert behaviour
+
+    def filled(entities: int) -> list[Partition]:
+        places = (Place(each, partitions=_PARTITIONS) for each in range(_PARTITIONS))
+        partitions = [Partition(Activity(behaviour), place, settings, stored=True) for place in places]
+        for number, start in enumerate(range(0, entities, _BATCH)):
+            size = min(_BATCH, entities - start)
+            hashes = {name: rng.integers(1, 2**64, size, np.uint64) for name in behaviour.texts}
+            partitions[number % _PARTITIONS].take_in(Sightings(np.full(size, 1.7e12 + start), np.ones(size), hashes))
+        return partitions
+
+    filled(_BATCH)  # Loads the compiled code.
+    before, partitions = megabytes(os.getpid()), filled(count)
+    held = megabytes(os.getpid()) - before
+    partitions[0].snapshot()
+    peak, entities = megabytes(os.getpid(), peak=True) - before, sum(each.activity.size for each in partitions)
+    print(f"{entities:,} entities: {held:,.0f} MiB, {held * 2**20 / entities:.0f} bytes each; peak {peak:,.0f} MiB")
+
+
+@contextmanager
+def _worker(settings: Settings, model: Model, history: Table, topic: str, group: str) -> Iterator[Process]:
+    names = {"input": topic, "alerts": f"{group}.alerts", "scored": f"{group}.scored"}
+    if model.detector.schema.behaviour:
+        store_seed(settings.model_copy(update={"topics": TopicSettings(**names)}), model.detector.schema, history)
+    variables = server_variables(settings.kafka, settings.redis.url.get_secret_value()) | key_variable(settings)
+    variables |= {f"CRAD_TOPICS__{name.upper()}": value for name, value in names.items()}
+    variables |= {"CRAD_KAFKA__GROUP_ID": group, "CRAD_REDIS__PREFIX": settings.redis.prefix, "CRAD_DEVICE": "cpu"}
+    with worker_process(variables) as worker:
+        yield worker.process
+
+
+def cpu(count: int, card_count: int, rounds: int) -> None:
+    rng, cards, base = np.random.default_rng(0), Cards(0, card_count), with_behaviour(Settings(device="cpu"))
+    history = Table.of(Path("history"), labelled_history(_HISTORY, rng, OLD_KINDS, cards))
+    events = cards.stamp(simulate(count, rng, "pay", OLD_KINDS)).drop("truth", "kind")
+    tables = {"short": Table.of(Path("short"), events[:_SHORT]), "long": Table.of(Path("long"), events)}
+    every = {"horizons": BehaviourSettings().horizons, "frauds_of": ("card_id",), "label_delay": "7d"}
+    choices = {"with": base.behaviour.model_copy(update=every), "without": BehaviourSettings()}
+
+    with apache_kafka() as broker, embedded_redis() as url:
+        outsider = Outsider(broker.settings.bootstrap_servers)
+        for topic, table in tables.items():
+            outsider.create(topic, _PARTITIONS)
+            outsider.send(topic, ((each.key, each.value) for each in as_events(table, base.events, topic, "card_id")))
+        contenders = {}
+        for name, behaviour in choices.items():
+            redis = RedisSettings(url=SecretStr(url), prefix=name)
+            settings = base.model_copy(update={"behaviour": behaviour, "kafka": broker.settings, "redis": redis})
+            data = dump_model(TrainingData.read(history, settings).fit(settings, 0, lambda done: None))
+            model = load_model(data, "cpu")
+            ModelStore(redis).publish(model.version, data)
+            earlier = history if behaviour.entity else None
+            scores = {topic: score_table(model.detector, table, history=earlier) for topic, table in tables.items()}
+            backlogs = [Backlog(topic, len(each), set(each.filter("alert")["event_id"])) for topic, each in scores.items()]
+            contenders[name] = settings, model, backlogs
+            print(f"{name}: {len(model.detector.schema.fields)} fields, {len(backlogs[1].alerts):,} alerts", flush=True)
+
+        rates: dict[str, list[float]] = {name: [] for name in contenders}
+        for turn in range(rounds):
+            for name, (settings, model, backlogs) in contenders.items():
+                groups = ((each, f"{name}-{turn}-{each.topic}") for each in backlogs)
+                fixed, total = (
+                    measure(outsider, _worker(settings, model, history, each.topic, group), each, group)
+                    for each, group in groups
+                )
+                rates[name].append((count - _SHORT) / (total - fixed))
+                print(f"round {turn + 1}: {name:<7} {total:6.2f} CPU s, of which {fixed:.2f} to start", flush=True)
+    on, off = map(statistics.median, rates.values())
+    print(f"events per CPU second, once started: {on:,.0f} with, {off:,.0f} without: {on / off:.0%}")
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+    parser.add_argument("what", choices=["cpu", "memory"], nargs="?", default="cpu")
+    parser.add_argument("--count", type=int, help="a million events, or ten million entities")
+    parser.add_argument("--cards", type=int, default=20_000)
+    parser.add_argument("--rounds", type=int, default=3)
+    parser.add_argument("--new-values", type=int, default=0, help="how many fields to watch for new values")
+    args = parser.parse_args()
+    if args.what == "cpu":
+        cpu(args.count or 1_000_000, args.cards, args.rounds)
+    else:
+        memory(args.count or 10_000_000, args.new_values)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,42 @@
+"""Holds the behaviour features in the feature log to those that the same events give as one file."""
+
+import io
+from collections.abc import Mapping
+from pathlib import Path
+
+import numpy as np
+import polars as pl
+
+from crad_models import Schema
+from scripts.chaos.traffic import BAD_KEY
+from scripts.outsider import Outsider
+from worker.events.feature_log import read_log
+from worker.files.features import read_features
+from worker.files.table import Table
+from worker.settings import TopicSettings
+
+
+def wrong_values(
+    outsider: Outsider, topics: TopicSettings, schema: Schema, history: Table, labels: Mapping[str, str], calm: int
+) -> tuple[int, int]:
+    """How many rows of the log are wrong, repeats included, and how many were checked.
+
+    Confirmed frauds are checked in the last `calm` events only: before those, labels were still on their way.
+    """
+    if not schema.behaviour:
+        return 0, 0
+    lines = (each.value() or b"" for each in outsider.each(topics.input) if each.key() != BAD_KEY)
+    events = pl.read_ndjson(io.BytesIO(b"\n".join(lines)), infer_schema_length=10_000).sort("time")
+    events = events.with_columns(label=pl.col("event_id").replace_strict(dict(labels), default=None))
+    names, always = schema.behaviour.names, len(schema.behaviour.activity_columns)
+    expected = read_features(Table.of(Path(topics.input), events), schema, history).numbers[:, -len(names) :]
+    places = {each.encode(): row for row, each in enumerate(events["event_id"])}
+
+    wrong = checked = 0
+    for record in outsider.each(topics.scored):
+        logged = read_log(record.value() or b"").rows()
+        rows = np.array([places[each] for each in logged.ids.tolist()])
+        differs = ~np.isclose(np.column_stack([logged.features[name] for name in names]), expected[rows], rtol=1e-5)
+        differs[rows < len(events) - calm, always:] = False
+        wrong, checked = wrong + int(differs.any(axis=1).sum()), checked + len(rows)
+    return wrong, checked
