@@ -102,7 +102,9 @@ def cpu(count: int, card_count: int, rounds: int) -> None:
             ModelStore(redis).publish(model.version, data)
             earlier = history if behaviour.entity else None
             scores = {topic: score_table(model.detector, table, history=earlier) for topic, table in tables.items()}
-            backlogs = [Backlog(topic, len(each), set(each.filter("alert")["event_id"])) for topic, each in scores.items()]
+            backlogs = [
+                Backlog(topic, len(each), set(each.filter("alert")["event_id"])) for topic, each in scores.items()
+            ]
             contenders[name] = settings, model, backlogs
             print(f"{name}: {len(model.detector.schema.fields)} fields, {len(backlogs[1].alerts):,} alerts", flush=True)
 

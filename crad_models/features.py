@@ -73,6 +73,11 @@ class Schema(Frozen):
         return self.behaviour.names if self.behaviour else ()
 
     @property
+    def own_numbers(self) -> tuple[str, ...]:
+        """Those that an event gives by itself."""
+        return self.numbers[: len(self.numbers) - len(self.behaviour_names)]
+
+    @property
     def compared(self) -> tuple[str, ...]:
         """The fields that behaviour features read as text."""
         return self.behaviour.texts if self.behaviour else ()
@@ -101,9 +106,9 @@ class Schema(Frozen):
     def _check_behaviour(self, behaviour: Behaviour) -> None:
         if not self.time_field:
             raise ValueError("behaviour features need the events' time; name it in events.time_field")
-        if self.numbers[-len(behaviour.names) :] != behaviour.names:
+        if self.numbers != self.own_numbers + behaviour.names:
             raise ValueError("the behaviour features must be the last numbers")
-        if behaviour.amount and behaviour.amount not in self.numbers[: -len(behaviour.names)]:
+        if behaviour.amount and behaviour.amount not in self.own_numbers:
             raise ValueError(f"behaviour.amount is {behaviour.amount!r}, so list that under events.numbers")
         for name in behaviour.texts:
             if name in (self.id_field, self.time_field, *self.numbers, *self.derived):

@@ -20,14 +20,16 @@ class KeyCheck:
 
     def passes(self, records: Records, entities: Hashes) -> bool:
         starts, sizes = np.ascontiguousarray(records.table[entities != 0, KEY_START : KEY_SIZE + 1].T)
-        entities, keys = entities[entities != 0], hash_spans(records.data, starts, sizes, _NO_KEY)
+        keys = hash_spans(records.data, starts, sizes, _NO_KEY)
+        entities, keys, keyless = entities[entities != 0][keys != 0], keys[keys != 0], np.count_nonzero(keys == 0)
         slots = (entities % _SLOTS).view(np.int64)
         returns = self._entities[slots] == entities
-        strays = (keys == 0) | (returns & (self._keys[slots] != keys))
+        strays = returns & (self._keys[slots] != keys)
         self._entities[slots], self._keys[slots] = entities, keys
         strays |= (self._entities[slots] == entities) & (self._keys[slots] != keys)  # Within this micro-batch.
+        newcomers = np.sort(entities[~returns])
 
         kept = min(1, _MEMORY / max(1, self._returns))
-        self._returns = kept * self._returns + np.count_nonzero(returns | strays)
-        self._strays = kept * self._strays + np.count_nonzero(strays)
+        self._returns = kept * self._returns + keyless + returns.sum() + (newcomers[1:] == newcomers[:-1]).sum()
+        self._strays = kept * self._strays + keyless + strays.sum()
         return bool(self._strays < max(_FEWEST_STRAYS, _MOST_STRAY_SHARE * self._returns))

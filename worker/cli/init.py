@@ -1,8 +1,12 @@
+import os
+import secrets
+from contextlib import suppress
 from pathlib import Path
 
 from worker.cli.output import console, show_inferred
 from worker.errors import CradError
-from worker.files.config_text import config_text
+from worker.files.config_text import behaviour_text, config_text
+from worker.files.entities import propose_behaviour
 from worker.files.features import read_features
 from worker.files.inference import infer_schema
 from worker.files.reader import read_table
@@ -15,16 +19,34 @@ def init(config: Path | None, file: Path) -> None:
     check_output(path, file)
     if path.is_file():
         raise CradError(f"{path} exists; remove it, or name a new file with --config")
-    settings = load_settings(read_default=False).events
+    given = load_settings(read_default=False)
+    settings = given.events
     table = read_table(file, settings.date_order)
     inferred = infer_schema(table, settings)
+    behaviour, key_file = "", None if given.behaviour.hash_key else path.absolute().with_suffix(".key")
+    if proposed := propose_behaviour(table, inferred):
+        inferred, behaviour = infer_schema(table, settings, proposed), behaviour_text(proposed, key_file)
+        if key_file:
+            _write_key(key_file)
     with replacing(path) as written:
-        written.write(config_text(inferred, settings).encode())
+        written.write(config_text(inferred, settings, behaviour).encode())
     console.print(f"Read {len(table):,} events from {file}.")
     show_inferred(inferred)
+    if proposed and proposed.entity:
+        console.print(f"  Those behaviour features need a topic that is keyed by `{proposed.entity}`.")
+    if proposed and proposed.label_delay:
+        console.print(f"  Labels are taken to come {proposed.label_delay} late; if not, change behaviour.label_delay.")
+    if proposed and key_file:
+        console.print(f"  Entities are hashed with the secret in {key_file}; keep it out of version control.")
     try:
         read_features(table, inferred.schema)
     except CradError as error:
         raise CradError(f"wrote {path}, but `crad fit` would stop at {error}") from error
     option = f" --config {path}" if config else ""
     console.print(f"Wrote {path}. Check it, and then run `crad fit {file} --publish{option}`.")
+
+
+def _write_key(path: Path) -> None:
+    """One that is there stays: stored state and labels depend on it."""
+    with suppress(FileExistsError), os.fdopen(os.open(path, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600), "w") as file:
+        file.write(secrets.token_hex() + "\n")

@@ -26,9 +26,8 @@ def show_inferred(inferred: "Inferred") -> None:
     for title, name in (("Id", schema.id_field), ("Time", schema.time_field), ("Label", inferred.label_field)):
         if name:
             console.print(f"  {title}: {name}")
-    numbers = tuple(name for name in schema.numbers if name not in schema.behaviour_names)
     for title, names in (
-        ("Numbers", numbers),
+        ("Numbers", schema.own_numbers),
         ("Categories", schema.categories),
         ("Behaviour", schema.behaviour_names),
     ):

@@ -31,7 +31,9 @@ class Cards:
         )
         times = self._next + _SECONDS_APART * np.arange(count)
         self._next += _SECONDS_APART * count
-        return payments.with_columns(card_id="card-" + pl.Series((rank * self._count).astype(int)).cast(str), time=times)
+        return payments.with_columns(
+            card_id="card-" + pl.Series((rank * self._count).astype(int)).cast(str), time=times
+        )
 
 
 def with_behaviour(settings: Settings) -> Settings:

@@ -30,7 +30,8 @@ def as_events(
     if schema:
         columns_named(table, schema.inputs)
     id_field = schema.id_field if schema and schema.id_field else find_id(table, settings)
-    key = table.find(key_field or id_field or settings.id_field)
+    entity = schema.behaviour.entity if schema and schema.behaviour else None
+    key = table.find(key_field or entity or id_field or settings.id_field)
     keys = texts(table, *columns_named(table, (key,))) if key else pl.repeat("", len(table), eager=True)
 
     named, label = _named_columns(table, schema or settings, id_field), find_label(table, settings)
@@ -48,7 +49,8 @@ def as_events(
 def _named_columns(table: Table, named: Schema | EventSettings, id_field: str | None) -> dict[str, pl.Series]:
     """By their names in the file. Whatever `crad score` would refuse is refused here."""
     columns = {}
-    for name in filter(None, (*named.numbers, *named.categories, named.time_field, id_field)):
+    compared = named.compared if isinstance(named, Schema) else ()
+    for name in filter(None, (*named.numbers, *named.categories, *compared, named.time_field, id_field)):
         if not table.find(name):
             continue
         (column,) = columns_named(table, (name,))

@@ -2,11 +2,12 @@
 
 import re
 from io import StringIO
+from pathlib import Path
 
 from ruamel.yaml import YAML
 
 from worker.files.inference import Inferred
-from worker.settings import EventSettings, Settings
+from worker.settings import BehaviourSettings, EventSettings, Settings
 
 
 def _scalar(text: str) -> str:
@@ -30,7 +31,23 @@ def _list(name: str, items: dict[str, str], meaning: str) -> str:
     return "\n".join((f"  # {meaning}", f"  {name}:{' []' * (not items)}", *lines))
 
 
-def config_text(inferred: Inferred, given: EventSettings) -> str:
+def behaviour_text(proposed: BehaviourSettings, key_file: Path | None) -> str:
+    lines = [
+        _setting("entity", proposed.entity, "The topic must be keyed by this.", "The field that keys the topic."),
+        _setting("amount", proposed.amount, "Summed, and held against the entity's usual.", "None was found."),
+        f"  horizons: [{', '.join(proposed.horizons)}]",
+        _list("new_values", dict.fromkeys(proposed.new_values, ""), "Fields whose value may be new to the entity."),
+        _list("frauds_of", dict.fromkeys(proposed.frauds_of, ""), "Fields to count confirmed frauds for."),
+    ]
+    if proposed.label_delay:
+        lines.append(f"  label_delay: {proposed.label_delay} # A guess: how long your labels take to become known.")
+    if key_file:
+        lines.append(f"  hash_key_file: {_scalar(str(key_file))} # A secret. Every worker needs the same.")
+    heading = "# What each entity has been doing. To do without, remove this section."
+    return "\n".join((heading, "behaviour:", *lines, "", ""))
+
+
+def config_text(inferred: Inferred, given: EventSettings, behaviour: str = "") -> str:
     schema, defaults = inferred.schema, Settings.model_construct()
     derived = {schema.hour: "From 0 to 23.", schema.weekday: "From Monday to Sunday."} if schema.time_field else {}
     left_out = {name: f"It {role.value}." for name, role in inferred.left_out.items()}
@@ -42,7 +59,7 @@ def config_text(inferred: Inferred, given: EventSettings) -> str:
         *([f"  date_order: {given.date_order} # Of dates such as 01/02/2026."] if given.date_order else []),
         _list(
             "numbers",
-            {name: derived.get(name, "") for name in schema.numbers},
+            {name: derived.get(name, "") for name in schema.own_numbers},
             "Amounts and counts. Move codes, such as an MCC, to the categories.",
         ),
         _list("categories", {name: derived.get(name, "") for name in schema.categories}, "Values that have no order."),
@@ -61,7 +78,7 @@ def config_text(inferred: Inferred, given: EventSettings) -> str:
 events:
 {chr(10).join(events)}
 
-alerts:
+{behaviour}alerts:
   rate: {defaults.alerts.rate} # The share of traffic that may raise an alert.
 
 kafka:

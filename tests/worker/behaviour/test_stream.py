@@ -77,7 +77,9 @@ class Story:
     def agrees(self, events):
         """Whether each logged row of these events has the values that the file gives."""
         schema, log = self.detector.schema, self.log()
-        values = read_features(Table.of(Path("sent"), self.sent), schema, Table.of(Path("history"), self.history)).numbers
+        values = read_features(
+            Table.of(Path("sent"), self.sent), schema, Table.of(Path("history"), self.history)
+        ).numbers
         expected, wanted = dict(zip(self.sent["event_id"], values, strict=True)), set(events["event_id"])
         rows = [(log.ids[row].decode(), each) for row, each in enumerate(log.as_features(schema).numbers)]
         rows = [(name, each) for name, each in rows if name in wanted]

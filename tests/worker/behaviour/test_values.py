@@ -20,7 +20,7 @@ from worker.files.table import Table
 from worker.settings import BehaviourSettings, EventSettings
 
 T, DAY, YEAR_2099 = 1_700_000_000, 86_400, 4_070_908_800
-EVENTS = EventSettings(time_field="time", numbers=("amount",), guess=False)
+EVENTS = EventSettings(time_field="time", numbers=("amount", "hour(time)"), guess=False)
 WANTED = {"entity": "card", "amount": "amount", "horizons": ("1h", "7d")}
 EVERYTHING = {"new_values": ("shop",), "frauds_of": ("shop",), "label_delay": "2d"}
 
@@ -107,7 +107,7 @@ def test_a_fraud_counts_from_when_it_became_known_and_never_for_itself():
     assert found["frauds(card, 7d)"].to_list() == [0, 0, 0.87, 1.4, 0.45]
     assert found["days_of_fraud(card)"].to_list() == [0, 0, 1, 3, 0]
     assert found["fraud_mean(amount, card)"].to_list() == [0, 0, 10, 20, 0]
-    with pytest.raises(CradError, match="row 3: `known` .* became known"):
+    with pytest.raises(CradError, match=r"row 3: `known` .* became known"):
         values(frame | {"known": [T, None, None, None, None]}, frauds_of=("card",), label_time_field="known")
 
 

@@ -50,7 +50,7 @@ def test_dates_in_doubt_stop_it_until_a_variable_says_their_order(crad, monkeypa
         ("unsw", "id", None, {"attack_cat", "kind"}, 42),
         (
             *("handbook", "TRANSACTION_ID", "TX_DATETIME"),
-            {"CUSTOMER_ID", "TERMINAL_ID", "TX_TIME_SECONDS", "TX_TIME_DAYS", "TX_FRAUD", "TX_FRAUD_SCENARIO", "kind"},
+            {"TX_TIME_SECONDS", "TX_TIME_DAYS", "TX_FRAUD", "TX_FRAUD_SCENARIO", "kind"},
             3,
         ),
     ],
