@@ -46,7 +46,7 @@ class Errands:
 
     def start(self, name: str, work: Callable[[Keeper], Result], then: Callable[[Result], None]) -> None:
         """`then` is called from `collect`, on the caller's thread."""
-        self._running[name] = self._thread.submit(lambda: partial(then, work(self._opened())))
+        self._running[name] = self._thread.submit(lambda: partial(then, self._do(work)))
 
     def rest(self, name: str, seconds: float) -> None:
         self._not_before[name] = time.monotonic() + seconds
@@ -64,15 +64,16 @@ class Errands:
         self._thread.submit(self._stack.close)
         self._thread.shutdown(wait=False)
 
-    def _opened(self) -> Keeper:
+    def _do(self, work: Callable[[Keeper], Result]) -> Result:
+        """After a fault it starts afresh: a client that has lost a broker does not always find it again."""
         self._pulse()
-        if not self._keeper:
-            try:
-                self._keeper = self._open()
-            except CradError:
-                self._stack.close()
-                raise
-        return self._keeper
+        try:
+            self._keeper = self._keeper or self._open()
+            return work(self._keeper)
+        except CradError:
+            self._keeper = None
+            self._stack.close()
+            raise
 
     def _pulse(self) -> None:
         if self._closed:

@@ -12,6 +12,7 @@ from crad_models import Schema
 from worker.behaviour.activity import Activity
 from worker.behaviour.archive import SEED, Archive, Place, hash_key, state_kind
 from worker.behaviour.frauds import Frauds
+from worker.behaviour.keyed_hash import hash_values
 from worker.behaviour.partition import Partition
 from worker.behaviour.seed import Seed
 from worker.behaviour.sightings import Sightings
@@ -29,10 +30,13 @@ _MOST_REPLAYED = 1_000_000  # With no snapshot. Scoring waits for it, and the to
 
 class News(NamedTuple):
     seed: str | None
+    seeded: Activity | None
     frauds: Frauds
 
 
 class Keeper:
+    """After any error, make a new one."""
+
     def __init__(self, settings: Settings, schema: Schema, stack: ExitStack, pulse: Pulse) -> None:
         def reader(topic: str) -> Reader:
             return stack.enter_context(closing(Reader(settings.kafka, topic, pulse=pulse)))
@@ -46,14 +50,14 @@ class Keeper:
         self._seed: Seed | None = None
         self._verdicts: Verdicts | None = None
         self._news: News | None = None
+        self._warm_up()
 
     def news(self) -> News:
-        """The latest seed's id, and all confirmed frauds."""
+        """The latest seed's id and entities, and all confirmed frauds."""
         self.archive.refresh()
         entry = next(iter(self.archive.entries(SEED)), None)
         seed_id = entry.id if entry else None
         frauds = self._news.frauds if self._news and self._news.seed == seed_id else None
-        self._news = None  # If a step below fails, the next call starts afresh.
         if frauds is None:
             arrays = self.archive.read(entry) if entry else None
             self._seed = Seed.of(self._behaviour, entry.since, arrays) if entry and arrays else None
@@ -62,7 +66,7 @@ class Keeper:
                 log.info("behaviour features rest on a seed of %d entities", self._seed.activity.size)
         if self._verdicts and (self._verdicts.refresh(self._seed) or frauds is None):
             frauds = self._verdicts.frauds(self._seed)
-        self._news = News(seed_id, frauds or Frauds(self._behaviour, []))
+        self._news = News(seed_id, self._seed.activity if self._seed else None, frauds or Frauds(self._behaviour, []))
         return self._news
 
     def restore(self, schema: Schema, offsets: Mapping[int, int], partitions: int) -> dict[int, Partition]:
@@ -71,9 +75,10 @@ class Keeper:
         restored = {each: self._start(each, offset, partitions, seed) for each, offset in offsets.items()}
         for each, partition in restored.items():
             first = min(max(partition.offset, extent.get(each, range(0)).start), offsets[each])
-            if not partition.stored:
-                first = max(first, offsets[each] - _MOST_REPLAYED)
-            elif first > partition.offset:
+            if not partition.stored and offsets[each] - first > _MOST_REPLAYED:
+                first = offsets[each] - _MOST_REPLAYED
+                log.warning("partition %d has no snapshot, and its history is read from offset %d only", each, first)
+            elif partition.stored and first > partition.offset:
                 log.error(
                     "partition %d: retention removed %d offsets before a snapshot held them, so behaviour features "
                     "leave them out; lower behaviour.snapshot_minutes",
@@ -107,6 +112,14 @@ class Keeper:
             )
             return Partition(Activity(self._behaviour), Place(number, offset, partitions, seed_id), settings, False)
         return Partition(Activity(self._behaviour, seed), Place(number, 0, partitions, seed_id, True), settings, False)
+
+    def _warm_up(self) -> None:
+        """Compiles the loops here, so that the first events do not hold up polling."""
+        hashes = dict.fromkeys(self._behaviour.texts, hash_values(np.array([b"a"]), self._key))
+        seen = Sightings(np.zeros(1), np.zeros(1), hashes)
+        Frauds(self._behaviour, []).values(seen)
+        if self._behaviour.entity:
+            Activity(self._behaviour).take_in(seen)
 
     def _in_bulk(self, records: list[ConsumerRecord]) -> Records:
         places = np.array([(each.partition, each.offset, each.timestamp) for each in records], np.int64)

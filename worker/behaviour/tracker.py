@@ -143,6 +143,8 @@ class Tracker:
     def _hear(self, news: News) -> None:
         self._news = news
         self._partitions = {each: it for each, it in self._partitions.items() if it.saved.seed == news.seed}
+        for activity in (each.activity for each in self._partitions.values()):
+            activity.seed = activity.seed and (news.seeded or activity.seed)  # One copy, if it was loaded again.
         self._errands.rest(_NEWS, _NEWS_SECONDS)
 
     def _restored(self, partitions: dict[int, Partition]) -> None:

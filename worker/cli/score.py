@@ -29,5 +29,9 @@ def score(config: Path | None, model: Path, file: Path, out: Path, history: Path
     console.print(f"Scored {rows - unscored:,} events, with {alerts:,} alerts, to {out}.")
     if detector.schema.id_field and not table.find(detector.schema.id_field):
         console.print(f"There is no `{detector.schema.id_field}` column, so rows are numbered from 1.")
+    if (behaviour := detector.schema.behaviour) and behaviour.frauds_of and not table.find(behaviour.label_field or ""):
+        console.print(f"There is no `{behaviour.label_field}` column, so none of these rows counts as confirmed fraud.")
+    if behaviour and not history:
+        console.print("Behaviour features had no events from before this file; --history FILE gives them some.")
     if unscored:
         console.print(f"{unscored:,} rows, from {first_unscored}, have none of the model's fields, and so no score.")

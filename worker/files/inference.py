@@ -40,7 +40,7 @@ def infer_schema(table: Table, settings: EventSettings, wanted_behaviour: Behavi
     if label_field and label_field in map(table.find, named):
         raise CradError(f"`{label_field}` is the label, so it cannot be listed as a number or a category")
 
-    behaviour = wanted_behaviour.features(label_field) if wanted_behaviour else None
+    behaviour = wanted_behaviour.features(label_field or settings.label_field) if wanted_behaviour else None
     listed = {*named, *settings.ignore, *_spoken_for(behaviour)}
     settled = set(map(table.find, filter(None, (id_field, label_field, settings.time_field, *listed))))
     settled |= {parent for name in table.nesting for parent in table.parents(name)}

@@ -29,6 +29,7 @@ def test_the_demo_learns_a_new_kind_of_fraud_and_keeps_the_old_ones(tmp_path):
     assert (summary["events_scored"], summary["dead_letters"]) == (130_000, 2)
     assert "events/s" in out
     assert "usually" in out
+    assert "this card" in out
 
 
 def test_the_demo_runs_on_a_users_file_with_no_ids(tmp_path, payments):

@@ -64,6 +64,10 @@ def test_public_data_sets_lose_their_labels_copies_and_no_feature(crad, name, id
     events = load_settings().events
     assert (events.id_field, events.time_field, set(events.ignore)) == (id_field, time_field, left_out)
     assert len(events.numbers + events.categories) == features
+    behaviour = load_settings().behaviour
+    proposed = ("CUSTOMER_ID", "TX_AMOUNT", ("CUSTOMER_ID", "TERMINAL_ID")) if time_field else (None, None, ())
+    assert (behaviour.entity, behaviour.amount, behaviour.frauds_of) == proposed
+    assert Path("crad.key").exists() == bool(behaviour.hash_key) == bool(time_field)
 
 
 def test_commands_that_score_nothing_do_not_import_torch():
