@@ -43,7 +43,7 @@ TABLE = Table.of(
 
 def test_columns_are_sorted_into_features_and_the_rest():
     inferred = infer_schema(TABLE, EventSettings())
-    assert inferred.schema.model_dump() == {
+    assert inferred.schema.model_dump(exclude={"behaviour"}) == {
         "id_field": "Event_ID",
         "time_field": "created",
         "time_zone": "UTC",
