@@ -13,9 +13,10 @@ import subprocess
 import sys
 import tempfile
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -56,9 +57,9 @@ class Bench:
     model_file: Path
 
     @contextmanager
-    def worker(self, topic: str, group: str) -> Iterator[Process]:
+    def worker(self, topic: str, group: str, delivery: str = "at_least_once") -> Iterator[Process]:
         names = {"CRAD_TOPICS__INPUT": topic, "CRAD_TOPICS__ALERTS": f"{group}.alerts", "CRAD_KAFKA__GROUP_ID": group}
-        names["CRAD_TOPICS__SCORED"] = f"{group}.scored"
+        names |= {"CRAD_TOPICS__SCORED": f"{group}.scored", "CRAD_DELIVERY": delivery}
         with worker_process(server_variables(self.kafka, self.redis_url) | names | {"CRAD_DEVICE": "cpu"}) as worker:
             yield worker.process
 
@@ -91,7 +92,11 @@ def measure(outsider: Outsider, start: AbstractContextManager[Process], backlog:
 
 
 def compare(bench: Bench, outsider: Outsider, short: Backlog, long: Backlog, rounds: int) -> None:
-    contenders = {"crad": bench.worker, "plain": bench.plain_loop}
+    contenders: dict[str, Callable[[str, str], AbstractContextManager[Process]]] = {
+        "crad": bench.worker,
+        "exactly-once": partial(bench.worker, delivery="exactly_once"),
+        "plain": bench.plain_loop,
+    }
     steady: dict[str, list[float]] = {name: [] for name in contenders}
     whole: dict[str, list[float]] = {name: [] for name in contenders}
     for turn in range(rounds):
@@ -100,10 +105,11 @@ def compare(bench: Bench, outsider: Outsider, short: Backlog, long: Backlog, rou
             fixed, total = (measure(outsider, start(each.topic, group), each, group) for each, group in groups)
             steady[name].append((long.count - short.count) / (total - fixed))
             whole[name].append(long.count / total)
-            print(f"round {turn + 1}: {name:<5} {total:6.2f} CPU s, of which {fixed:.2f} to start", flush=True)
+            print(f"round {turn + 1}: {name:<12} {total:6.2f} CPU s, of which {fixed:.2f} to start", flush=True)
     for title, rates in (("once started", steady), ("with start-up", whole)):
-        ours, theirs = (statistics.median(rates[name]) for name in contenders)
-        print(f"events per CPU second, {title}: crad {ours:,.0f}, plain {theirs:,.0f}: {ours / theirs:.2f}x")
+        medians = {name: statistics.median(rates[name]) for name in contenders}
+        figures = (f"{name} {rate:,.0f} ({rate / medians['plain']:.2f}x)" for name, rate in medians.items())
+        print(f"events per CPU second, {title}: {', '.join(figures)}")
 
 
 def main() -> None:

@@ -31,7 +31,7 @@ from worker.settings import RedisSettings, Settings
 
 _DISTINCT = 200_000
 _SOAK_RATE = 2000
-_SLOW_SECONDS = 120
+_SLOW_SECONDS = 480
 _SLOW_BYTES_A_SECOND = 100_000
 
 

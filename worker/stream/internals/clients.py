@@ -2,11 +2,12 @@
 
 import time
 from collections import deque
+from contextlib import suppress
 from typing import Any, NamedTuple
 
 from kafka import KafkaConsumer, KafkaProducer, OffsetAndMetadata, TopicPartition
 from kafka.consumer.subscription_state import TopicPartitionState
-from kafka.errors import KafkaError, KafkaTimeoutError
+from kafka.errors import KafkaError, KafkaTimeoutError, UnknownTopicOrPartitionError
 from kafka.structs import ConsumerGroupMetadata
 
 from worker.stream.compression import Decompressor
@@ -50,7 +51,8 @@ class Consumer(KafkaConsumer):  # type: ignore[misc]
             self._cluster.add_topic(topic)
             for _ in range(2):  # The first answer may be to a request from before the topic was added.
                 if not self._cluster.partitions_for_topic(topic):
-                    self._net.run(self._manager.wait_for, self._cluster.request_update(), timeout_ms)
+                    with suppress(UnknownTopicOrPartitionError):
+                        self._net.run(self._manager.wait_for, self._cluster.request_update(), timeout_ms)
         return set(self._cluster.partitions_for_topic(topic) or ())
 
 
