@@ -39,14 +39,20 @@ class Grading:
 
 class _Graders:
     def __init__(
-        self, ordinary: Tensor, fraud: Tensor, members: Sequence[Layers], encoder: Encoder, options: Grading
+        self,
+        ordinary: Tensor,
+        fraud: Tensor,
+        cleared: Tensor,
+        members: Sequence[Layers],
+        encoder: Encoder,
+        options: Grading,
     ) -> None:
         self._members, self._options, self._compact = members, options, encoder.compact_width
         weights = column_weights(ordinary, fraud, encoder)
         self.metric = Metric.of_columns(weights)
         if members:
             self.metric = learned_metric(self._log_gad_score, weights, ordinary, fraud, encoder)
-        self._neighbours = Neighbours(ordinary, fraud, self.metric)
+        self._neighbours = Neighbours(ordinary, fraud, self.metric, cleared)
         self._forest_weight = options.forest_weight * len(fraud) / (len(fraud) + _LABELS_FOR_HALF_TRUST)
         if self._forest_weight:
             self._forest = Forest(ordinary[:, : self._compact], fraud[:, : self._compact], options.trees)
@@ -76,7 +82,7 @@ def lessons(
     fraud = _sample(sets.fraud, _MOST_REAL_ROWS // 10)
     if not len(fraud):
         ordinary, suspects = without_outliers(ordinary, Metric.of_columns(column_weights(ordinary, fraud, encoder)))
-    grade = _Graders(ordinary, fraud, members, encoder, options)
+    grade = _Graders(ordinary, fraud, torch.cat([sets.legit, sets.low_risk]), members, encoder, options)
 
     real = torch.cat([ordinary, suspects])
     real_grades = torch.cat([grade(ordinary, are_ordinary=True), grade(suspects)])

@@ -23,9 +23,13 @@ _BLOCK_ROWS = 256
 
 
 class Neighbours:
-    """`ordinary` and `fraud` must be in random order: only the first of very many are kept."""
+    """`ordinary` and `fraud` must be in random order: only the first of very many are kept.
 
-    def __init__(self, ordinary: Tensor, fraud: Tensor, metric: Metric) -> None:
+    With no fraud, odds come from distance alone, and rows near those that analysts `cleared` count as near.
+    """
+
+    def __init__(self, ordinary: Tensor, fraud: Tensor, metric: Metric, cleared: Tensor | None = None) -> None:
+        self._cleared = metric(ordinary[:0] if cleared is None else cleared[-_MOST_FRAUD:])
         self._metric = metric
         most = _MOST_ORDINARY if len(fraud) else _MOST_WITHOUT_FRAUD
         self._ordinary = metric(ordinary[:most])
@@ -45,12 +49,11 @@ class Neighbours:
             # Anomalies may have their like among these rows, which tiny groups rarely hold.
             sizes = group_rows, _TINY_GROUP_ROWS
             distance = torch.cat([(_to_groups(each, sizes[0]) + 2 * _to_groups(each, sizes[1])) / 3 for each in blocks])
+            if len(self._cleared):
+                distance = torch.minimum(distance, _to_nearest(rows, self._cleared, apart=False))
             return distance, distance
         distance = torch.cat([_to_groups(each, group_rows) for each in blocks])
-        apart = are_fraud and len(self._fraud) > 1
-        count = min(_NEAREST_FRAUDS, len(self._fraud) - apart)
-        to_fraud = [each.topk(count, largest=False).values for each in _squared_distances(rows, self._fraud, apart)]
-        from_fraud = _log_mean_distance(torch.cat(to_fraud))
+        from_fraud = _to_nearest(rows, self._fraud, apart=are_fraud and len(self._fraud) > 1)
         return torch.minimum(distance, from_fraud), distance - _FRAUD_POWER * from_fraud
 
 
@@ -61,6 +64,12 @@ def without_outliers(rows: Tensor, metric: Metric) -> tuple[Tensor, Tensor]:
     distance = torch.cat([_to_groups(each, _TINY_GROUP_ROWS) for each in blocks])
     outlying = distance > distance.quantile(1 - _OUTLIER_SHARE)
     return rows[~outlying], rows[outlying]
+
+
+def _to_nearest(rows: Tensor, others: Tensor, apart: bool) -> Tensor:
+    count = min(_NEAREST_FRAUDS, len(others) - apart)
+    nearest = [each.topk(count, largest=False).values for each in _squared_distances(rows, others, apart)]
+    return _log_mean_distance(torch.cat(nearest))
 
 
 def _squared_distances(rows: Tensor, others: Tensor, same_rows: bool) -> Iterator[Tensor]:

@@ -112,6 +112,8 @@ class KafkaSettings(Section):
             raise ValueError("a login needs sasl_mechanism")
         if self.sasl_mechanism and not self.protocol.startswith("SASL"):
             raise ValueError("sasl_mechanism needs security_protocol SASL_SSL or SASL_PLAINTEXT")
+        if (self.ssl_keyfile or self.ssl_password) and not self.ssl_certfile:
+            raise ValueError("ssl_keyfile and ssl_password need ssl_certfile")
         if self._tls_files and not self.protocol.endswith("SSL"):
             raise ValueError("the ssl_ files need security_protocol SSL or SASL_SSL")
         if (self.sasl_mechanism == "OAUTHBEARER") != bool(self.sasl_token_hook):
@@ -193,6 +195,10 @@ class RedisSettings(Section):
 
     @model_validator(mode="after")
     def _check_tls(self) -> Self:
+        if "@" in "".join(re.split("(?=[/?#])", self.url.get_secret_value().partition("//")[2], maxsplit=1)[1:]):
+            raise ValueError("a password with / ? or # cannot be part of the url; give it as password")
+        if self.ssl_keyfile and not self.ssl_certfile:
+            raise ValueError("ssl_keyfile needs ssl_certfile")
         if (self.ssl_cafile or self.ssl_certfile) and not self.url.get_secret_value().startswith("rediss://"):
             raise ValueError("the ssl_ files need a url that starts with rediss://")
         return self

@@ -220,3 +220,13 @@ def test_the_library_imports_nothing_of_the_service():
     heavy = {"worker", "kafka", "redis", "polars", "numba", "msgspec", "sklearn"}
     code = "import crad_models, sys; print(*sys.modules)"
     assert not heavy & set(subprocess.check_output([sys.executable, "-c", code], text=True).split())
+
+
+def test_cleared_events_stop_alerting_even_when_no_fraud_is_known():
+    rng = np.random.default_rng(0)
+    numbers, labels = rng.normal(size=(5000, 3)), np.full(5000, Label.UNLABELLED, np.int8)
+    numbers[:20, 0], labels[:20] = rng.normal(12, 0.5, 20), Label.LOW_RISK
+    detector = fit_detector(Schema(numbers=("a", "b", "c")), Features(numbers), labels)
+    fresh = rng.normal(size=(200, 3))
+    like_them, unlike = (detector.score(Features(fresh * [0.5, 1, 1] + [at, 0, 0])).kind for at in (12, -12))
+    assert np.mean(like_them == AlertKind.TARGET) < 0.25 < 0.75 < np.mean(unlike > 0)

@@ -93,6 +93,7 @@ class BatchConsumer(Consumer):
 
     def forget_positions(self) -> None:
         """The next `poll` asks for the committed ones. The library keeps its own even across a rebalance."""
+        self._coordinator._offset_fetch_futures.clear()  # An answer that came too late would be reused, however old.
         with self._subscription._lock:
             for partition in list(self._subscription.assignment):
                 self._subscription.assignment[partition] = TopicPartitionState()
