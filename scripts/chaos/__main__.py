@@ -125,6 +125,9 @@ def run(args: argparse.Namespace, stack: ExitStack) -> bool:
     wrong, checked = wrong_values(outsider, topics, schema, history, sent.labels, _CALM_EVENTS * 9 // 10)
     others = {
         "log rows with wrong behaviour features": wrong,
+        "records that the checker did not see": sent.records
+        - sum(found.totals[each] for each in ("events", "bad records", "tombstones")),
+        "runs with no alert to check": int(not found.totals["alerts"]),
         "records that the brokers never took": len(sent.failures),
         "workers that ended by themselves": sum(each.process.poll() is not None for each in world.workers),
         "tracebacks": sum(each.log().count("Traceback") for each in world.workers + world.departed),

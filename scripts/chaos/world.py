@@ -58,6 +58,8 @@ class World:
         """One that is up, since a fault during its imports would prove nothing."""
         worker = self._rng.choice(self.workers)
         worker.wait_until(lambda: "scoring with model" in worker.log(), 300, pause=0.5)
+        if worker.process.poll() is not None:
+            raise RuntimeError(f"a worker ended by itself:\n{worker.log()}")
         self.workers.remove(worker)
         self.departed.append(worker)
         return worker

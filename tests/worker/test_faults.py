@@ -8,6 +8,7 @@ import sys
 import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
+from itertools import count
 from pathlib import Path
 from threading import Event
 from urllib.request import urlopen
@@ -15,6 +16,7 @@ from urllib.request import urlopen
 import pytest
 import redis
 from confluent_kafka import TopicPartition
+from kafka.errors import KafkaTimeoutError
 from prometheus_client import generate_latest
 
 from crad_models import Model
@@ -25,7 +27,9 @@ from tests.deployment import as_records
 from worker.demo.process import worker_process
 from worker.demo.servers import embedded_redis, free_port
 from worker.service import Service
-from worker.settings import MetricsSettings
+from worker.settings import BatchSettings, MetricsSettings
+from worker.stream import scorer
+from worker.stream.internals import Producer
 from worker.stream.scorer import Scorer
 from worker.telemetry import health
 from worker.telemetry.metrics import Metrics
@@ -83,6 +87,42 @@ def test_a_worker_that_stalls_past_its_session_rejoins_and_nothing_is_lost(ready
     found = account(ready.outsider, ready.topics, {}, {})
     assert (found.problems, found.totals["alerts"] > 100) == ({}, True)
     assert delivery == "at_least_once" or found.repeats == {}
+
+
+def test_the_checker_sees_a_lost_alert_and_a_repeated_row(ready, payments):
+    ready.send(as_records(payments[:5000]))
+    with ready.worker(*SCORER) as worker:
+        worker.wait_until(lambda: ready.committed() == 5000)
+    assert account(ready.outsider, ready.topics, {}, {}).problems == {}
+    ready.outsider.create(empty := f"{ready.name}.empty")
+    ready.outsider.send(ready.topics.scored, [(None, ready.outsider.read(ready.topics.scored)[0].value())])
+    found = account(ready.outsider, ready.topics.model_copy(update={"alerts": empty}), {}, {})
+    assert (found.problems, list(found.repeats)) == ({"alerts lost": len(ready.alerts())}, ["log rows"])
+
+
+def test_commits_of_unknown_outcome_and_work_put_back_repeat_nothing(ready, payments, monkeypatch):
+    """Of the first commits, every other one goes through though it is reported to have failed."""
+    commit, calls = Producer.commit_within, count()
+
+    def doubtful(*arguments):
+        if (call := next(calls)) % 2 or call >= 6:
+            commit(*arguments)
+        if call < 6:
+            raise KafkaTimeoutError("no answer")
+
+    monkeypatch.setattr(Producer, "commit_within", doubtful)
+    monkeypatch.setattr(scorer, "_TURN_SECONDS", 0)
+    ready.send(as_records(payments))
+    changes = {"delivery": "exactly_once", "metrics": MetricsSettings(port=0), "batch": BatchSettings(max_events=700)}
+    service = Service(ready.settings.model_copy(update=changes), Event())
+    with ThreadPoolExecutor() as pool, ExitStack() as stack:
+        stack.callback(service.stop.set)
+        running = pool.submit(service.run, scorer=True, trainer=False)
+        while ready.committed() < len(payments) and not running.done():
+            time.sleep(0.5)
+    running.result()
+    found = account(ready.outsider, ready.topics, {}, {})
+    assert (found.problems, found.repeats, next(calls) > 6) == ({}, {}, True)
 
 
 def test_offsets_that_retention_took_are_counted_and_reading_goes_on(real, crad, model_file, payments):
@@ -153,7 +193,7 @@ def test_two_workers_in_one_process_keep_their_metrics_apart_and_a_stuck_one_is_
         wait_until(lambda: ready.committed() == 1000 and not any(each.health.not_alive() for each in services))
         pages = [urlopen(f"http://127.0.0.1:{each.settings.metrics.port}/metrics").read().decode() for each in services]
     assert (
-        sum(float(count) for page in pages for count in re.findall(r"^crad_events_scored_total (.*)", page, re.M))
+        sum(float(total) for page in pages for total in re.findall(r"^crad_events_scored_total (.*)", page, re.M))
         == 1000
     )
 

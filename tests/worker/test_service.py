@@ -278,6 +278,6 @@ def test_a_silent_broker_makes_it_unready_and_shutdown_stays_bounded(real, broke
         worker.wait_until(lambda: real.committed() == 100)
         real.send(as_records(backlog[:30_000]))
         with silence():  # In the middle of its work, with sends and a commit outstanding.
-            worker.stop()  # The test's own time limit fails it if this hangs.
+            assert worker.stop() in (0, 1)  # The test's own time limit fails it if this hangs.
         assert "not ready: Kafka does not answer" in worker.log()
         assert "Traceback" not in worker.log()

@@ -1,5 +1,6 @@
 """Cuts Kafka's record batches (message format 2) into records, in one compiled pass a micro-batch."""
 
+from collections import deque
 from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
@@ -23,6 +24,7 @@ from worker.stream.compression import Decompressor
 
 HEADER_SIZE = 61
 _SMALLEST_RECORD = 7
+_MOST_REFUSED_BATCHES = 4  # Each may have taken long to decompress.
 _MICRO_BATCH_BYTES = 16 * 2**20
 
 
@@ -43,6 +45,9 @@ class RecordBatch(NamedTuple):
     broker_stamped: bool
     damage: str = ""
 
+    def start(self, topic: str) -> Source:
+        return Source(topic, self.partition, max(self.base_offset, self.first_wanted))
+
 
 class MicroBatch(NamedTuple):
     records: Records
@@ -62,15 +67,20 @@ class Cutter:
         self._decompress = Decompressor()
 
     def micro_batches(self, batches: Iterable[RecordBatch]) -> Iterator[MicroBatch]:
-        """Decompresses only as far as the next micro-batch needs, so that memory stays bounded."""
+        return self.drain(deque(batches))
+
+    def drain(self, queue: deque[RecordBatch]) -> Iterator[MicroBatch]:
+        """Takes from the queue, and decompresses, only what the next micro-batch needs, so that memory is bounded."""
         group: list[RecordBatch] = []
         payloads: list[bytes | memoryview] = []
         refusals: list[Refusal] = []
         events = size = 0
-        for batch in batches:
-            if group and (events + batch.size > self._max_events or size > _MICRO_BATCH_BYTES):
+        while queue:
+            full = events + queue[0].size > self._max_events or size > _MICRO_BATCH_BYTES
+            if (group and full) or len(refusals) >= _MOST_REFUSED_BATCHES:
                 yield from self._cut(group, payloads, refusals)
                 group, payloads, refusals, events, size = [], [], [], 0, 0
+            batch = queue.popleft()
             try:
                 payloads.append(self._payload(batch))
             except ValueError as error:

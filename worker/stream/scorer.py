@@ -2,6 +2,7 @@
 
 import logging
 import time
+from collections import deque
 from collections.abc import Callable
 from datetime import UTC, datetime
 from itertools import chain
@@ -74,16 +75,16 @@ class Scorer:
 
     def _score_all(self, fetched: Fetched) -> Positions:
         """Gives the positions after what it scored. If it must stop early, the rest goes back to be fetched again."""
-        rest = (
-            each for topic, batches in fetched.batches.items() for each in self._cutters[topic].micro_batches(batches)
-        )
-        deadline = time.monotonic() + _TURN_SECONDS
-        for micro_batch in rest:
-            parts = None if self._delivery.full or time.monotonic() > deadline else self._read(micro_batch)
+        queues = {topic: deque(batches) for topic, batches in fetched.batches.items()}
+        deadline, overdue = time.monotonic() + _TURN_SECONDS, False
+        for micro_batch in (each for topic, queue in queues.items() for each in self._cutters[topic].drain(queue)):
+            parts = None if self._delivery.full or overdue else self._read(micro_batch)
             if parts is None:
-                return self._inbox.put_back(start for each in chain([micro_batch], rest) for start in each.starts())
+                untouched = (batch.start(topic) for topic, queue in queues.items() for batch in queue)
+                return self._inbox.put_back(chain(micro_batch.starts(), untouched))
             for decoded in parts:
                 self._score(decoded)
+            overdue = time.monotonic() > deadline
         return fetched.positions
 
     def _read(self, micro_batch: MicroBatch) -> list[Decoded] | None:

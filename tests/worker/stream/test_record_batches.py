@@ -1,3 +1,5 @@
+from collections import deque
+
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
@@ -65,3 +67,8 @@ def test_a_batch_that_expands_past_the_limit_is_refused(codec):
     rows, (refusal,) = cut([record_batch([(None, bytes(LARGEST_BATCH))], codec), record_batch([(None, b"next")])])
     assert "over 64 MiB" in refusal.reason
     assert rows == [(0, None, b"next")]
+
+
+def test_a_run_of_refused_batches_is_handed_over_a_few_at_a_time():
+    queue = deque([record_batch([(None, b"value")])._replace(damage="too large")] * 97)
+    assert len(next(Cutter("t", 100).drain(queue)).refusals) == 97 - len(queue) == 4
