@@ -58,12 +58,6 @@ def _settings() -> Settings:
     return settings.model_copy(update={"behaviour": settings.behaviour.model_copy(update=frauds)})
 
 
-def _first_model(path: Path | None, history: Table, settings: Settings) -> bytes:
-    if path:
-        return path.read_bytes()
-    return dump_model(TrainingData.read(history, settings).fit(settings, 0, lambda done: None))
-
-
 def _schedule(names: list[str], count: int, rng: random.Random) -> list[str]:
     """Every kind once, in a random order, and then again."""
     return [name for _ in range(0, count, len(names)) for name in rng.sample(names, len(names))][:count]
@@ -72,7 +66,7 @@ def _schedule(names: list[str], count: int, rng: random.Random) -> list[str]:
 def run(args: argparse.Namespace, stack: ExitStack) -> bool:
     rng, settings, cards = random.Random(args.seed), _settings(), Cards(args.seed)
     history = Table.of(Path("history"), labelled_history(_HISTORY_EVENTS, np.random.default_rng(0), OLD_KINDS, cards))
-    model = _first_model(args.model, history, settings)
+    model = dump_model(TrainingData.read(history, settings).fit(settings, 0, lambda done: None))
     schema = unpack(model).description.event_schema
     brokers = stack.enter_context(kafka_cluster(_BROKERS))
     world = World(stack, brokers, rng, "scripts.chaos.hasty_worker" if args.hasty else "worker")
@@ -81,8 +75,7 @@ def run(args: argparse.Namespace, stack: ExitStack) -> bool:
     outsider, topics, store = Outsider(settings.kafka.bootstrap_servers), settings.topics, ModelStore(settings.redis)
     outsider.create(topics.input, _PARTITIONS, replicas=_BROKERS)
     prepare_topics(settings)
-    if schema.behaviour:
-        store_seed(settings, schema, history)
+    store_seed(settings, schema, history)
     store.publish(unpack(model).version, model)
     chosen = {"CRAD_DELIVERY": args.delivery} | key_variable(settings)
     world.start_workers(_WORKERS, server_variables(settings.kafka, url) | _BUSY | chosen)
@@ -113,10 +106,9 @@ def run(args: argparse.Namespace, stack: ExitStack) -> bool:
         last.wait_until(
             lambda: labels_in(client, settings.redis.prefix) == sent.labels, 20 if args.hasty else _SETTLING_SECONDS, 1
         )
-        if schema.behaviour:
-            time.sleep(10)  # Scorers look for new labels once a second.
-            traffic.send(_CALM_EVENTS, _CALM_EVENTS, verdicts=False)
-            last.wait_until(all_committed, _SETTLING_SECONDS, 1)
+        time.sleep(10)  # Scorers look for new labels once a second.
+        traffic.send(_CALM_EVENTS, _CALM_EVENTS, verdicts=False)
+        last.wait_until(all_committed, _SETTLING_SECONDS, 1)
         last.wait_until(
             lambda: not any(map(outsider.in_transaction, (topics.alerts, topics.dead_letters, topics.scored))), 120, 1
         )
@@ -151,7 +143,6 @@ def main() -> None:
     parser.add_argument("--pace", type=float, default=15, help="the least seconds from one fault to the next")
     parser.add_argument("--delivery", choices=["at_least_once", "exactly_once"], default="at_least_once")
     parser.add_argument("--hasty", action="store_true", help="use workers that commit too early; the run must fail")
-    parser.add_argument("--model", type=Path, help="a model of the simulated payments, to save fitting one")
     parser.add_argument("--logs", type=Path, help="where to write the workers' logs")
     with ExitStack() as stack:
         sound = run(parser.parse_args(), stack)

@@ -45,11 +45,11 @@ def ready(real, crad, model_file):
     return real
 
 
-@pytest.mark.timeout(600)
-def test_a_short_chaos_run_loses_and_repeats_nothing(broker, model_file):
+@pytest.mark.timeout(1200)
+def test_a_short_chaos_run_loses_and_repeats_nothing(broker):
     if not shutil.which("redis-server"):
         lacking("redis-server is not on PATH")
-    options = f"--events 70000 --faults 7 --pace 5 --delivery exactly_once --model {model_file}".split()
+    options = ["--events", "70000", "--faults", "7", "--pace", "5", "--delivery", "exactly_once"]
     result = subprocess.run([sys.executable, "-m", "scripts.chaos", *options], cwd=ROOT, capture_output=True, text=True)
     assert result.stdout.endswith("repeated: nothing\nproblems: none\n"), result.stdout + result.stderr
     assert result.returncode == 0

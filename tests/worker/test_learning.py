@@ -54,7 +54,7 @@ def published(real, crad, model_file):
     return ModelStore(real.settings.redis)
 
 
-@pytest.mark.timeout(400)
+@pytest.mark.timeout(600)
 def test_two_scorers_learn_a_new_kind_of_fraud_and_a_rollback_holds(real, published, crad, model):
     rng = np.random.default_rng(4)
     with real.worker() as first, real.worker() as second:
@@ -67,7 +67,7 @@ def test_two_scorers_learn_a_new_kind_of_fraud_and_a_rollback_holds(real, publis
         ).write_csv("verdicts.csv")
         assert crad("label", "verdicts.csv").status == 0
 
-        first.wait_until(lambda: published.catalogue().refits, seconds=200, pause=0.5)
+        first.wait_until(lambda: published.catalogue().refits, seconds=300, pause=0.5)
         (refit,) = published.catalogue().refits
         assert (refit.trigger, refit.outcome) == ("new labels", "promoted")
         for worker in (first, second):

@@ -35,6 +35,8 @@ def show_inferred(inferred: "Inferred") -> None:
             console.print(f"  {title} ({len(names)}): {', '.join(names[:12])}{', ...' * (len(names) > 12)}")
     for name, role in inferred.left_out.items():
         console.print(f"  Left out: `{name}` {role.value}.")
+    for name in inferred.listed_leaks:
+        console.print(f"  Warning: `{name}` gives the label away. Unless it is known at payment time, unlist it.")
     if not schema.id_field:
         console.print("  No column looks like the id, so alerts will name events by their place in the topic.")
         console.print("  If there is one, name it in events.id_field.")

@@ -10,7 +10,7 @@ from crad_models.behaviour import Behaviour
 from crad_models.features import Schema, hour_of, weekday_of
 from worker.errors import CradError
 from worker.events.times import DAY_MS, HOUR_MS, Times
-from worker.files.cells import read_labels, read_times
+from worker.files.cells import is_flat, read_labels, read_times
 from worker.files.key_columns import find_id, find_label, guess_time
 from worker.files.leaks import copies, gives_away
 from worker.files.roles import CLOCK_NAME, Role, guess_role
@@ -25,6 +25,7 @@ class Inferred:
     schema: Schema
     left_out: dict[str, Role]
     label_field: str | None
+    listed_leaks: tuple[str, ...] = ()
 
 
 def infer_schema(table: Table, settings: EventSettings, wanted_behaviour: BehaviourSettings | None = None) -> Inferred:
@@ -46,8 +47,10 @@ def infer_schema(table: Table, settings: EventSettings, wanted_behaviour: Behavi
     settled |= {parent for name in table.nesting for parent in table.parents(name)}
     others = [column for column in table.frame if column.name not in settled]
     roles = {column.name: guess_role(column) if settings.guess else Role.UNLISTED for column in others}
+    leaks: list[str] = []
     if label_field:
         roles |= dict.fromkeys(_leaks(table, roles, label_field), Role.LABEL_COPY)
+        leaks = _leaks(table, dict.fromkeys(filter(None, map(table.find, named)), Role.CATEGORY), label_field)
 
     def having(role: Role) -> tuple[str, ...]:
         return tuple(name for name in roles if roles[name] is role and name not in listed)
@@ -73,7 +76,7 @@ def infer_schema(table: Table, settings: EventSettings, wanted_behaviour: Behavi
     except ValidationError as error:
         raise CradError(f"the events settings are wrong: {describe_invalid(error)}") from None
     used = {*schema.fields, *schema.derived, *schema.compared, time_field}
-    return Inferred(schema, {name: role for name, role in roles.items() if name not in used}, label_field)
+    return Inferred(schema, {name: role for name, role in roles.items() if name not in used}, label_field, tuple(leaks))
 
 
 def _spoken_for(behaviour: Behaviour | None) -> list[str]:
@@ -83,6 +86,7 @@ def _spoken_for(behaviour: Behaviour | None) -> list[str]:
 def _leaks(table: Table, roles: dict[str, Role], label_field: str) -> list[str]:
     label, labels = table.frame[label_field], read_labels(table, label_field)
     usable = (table.frame[name] for name in roles if roles[name] in (Role.NUMBER, Role.CATEGORY, Role.LABEL_LIKE))
+    usable = (column for column in usable if is_flat(column))
     return [column.name for column in usable if copies(column, label) or gives_away(column, labels)]
 
 

@@ -186,3 +186,8 @@ def test_keys_that_are_data_become_no_fields(key):
 )
 def test_outcomes_serial_numbers_and_money_are_told_from_honest_features(name, cell, role):
     assert guess_role(pl.Series(name, [cell(row) for row in ROWS])) is role
+
+
+def test_a_listed_column_that_gives_the_label_away_is_kept_but_named():
+    inferred = infer_schema(TABLE, EventSettings(numbers=("Class", "abroad")))
+    assert (inferred.schema.numbers[0], inferred.listed_leaks) == ("Class", ("Class",))
