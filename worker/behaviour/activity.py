@@ -27,6 +27,8 @@ IDLE_HORIZONS = 3
 """An entity is forgotten once it has been idle for this many of the longest horizon."""
 
 _REMEMBERED_VALUES = 16
+_MOST_TYPICAL_AMOUNTS = 1000
+_FADED = 1e-9
 _ESTABLISHED = 3  # With fewer earlier events, nothing is usual for an entity, and so nothing is new to it.
 _LATEST, _EVENTS, _POSITIVE, _LOGS, _HEAD = range(5)  # `_LOGS` sums the logarithms of the `_POSITIVE` amounts.
 _COUNT, _PRICED, _SUM, _EACH = 0, 1, 2, 3  # After the head, for each horizon. `_PRICED` counts those with an amount.
@@ -187,6 +189,8 @@ def _take_in(
     seed_keys, seed_sums, seed_marks = seed
     horizons, fields, idle = len(spans), len(event_marks), IDLE_HORIZONS * spans[-1]
     sum_at = horizons + 1 + fields
+    # Sums only fade, so one absurd amount would otherwise mark its entity for years.
+    largest = _MOST_TYPICAL_AMOUNTS * usual[1, -1] / usual[0, -1] if min(usual[0, -1], usual[1, -1]) > 0 else math.inf
     for event in range(len(keys)):
         key, time, row = keys[event], times[event], -1
         if not np.isnan(time):
@@ -219,6 +223,7 @@ def _take_in(
             values[event, horizons + 1 + field] = new and earlier >= _ESTABLISHED
 
         priced, amount = (0.0, 0.0) if np.isnan(amounts[event]) else (1.0, amounts[event])
+        stored = min(max(amount, -largest), largest)
         count = with_amount = total = kept = weight = 0.0
         for horizon in range(horizons):
             if row >= 0:
@@ -227,7 +232,7 @@ def _take_in(
                 count, with_amount = kept * sums[row, at + _COUNT], kept * sums[row, at + _PRICED]
                 total = kept * sums[row, at + _SUM]
                 sums[row, at + _COUNT], sums[row, at + _PRICED] = count + weight, with_amount + weight * priced
-                sums[row, at + _SUM] = total + weight * amount
+                sums[row, at + _SUM] = total + weight * stored
             unseen = math.exp(-age / spans[horizon])  # The share of the horizon that lies before `since`.
             values[event, horizon] = 1 + count + unseen * usual[0, horizon]
             if values.shape[1] > sum_at:
@@ -239,7 +244,7 @@ def _take_in(
             values[event, -1] = 1
             if row >= 0:
                 # A geometric mean, which one large amount hardly moves. `kept` and `weight` are the longest horizon's.
-                if priced and earlier >= _ESTABLISHED and sums[row, _LOGS] > 0:
+                if priced and earlier >= _ESTABLISHED and min(sums[row, _LOGS], sums[row, _POSITIVE]) > _FADED:
                     values[event, -1] = amount / math.expm1(sums[row, _LOGS] / sums[row, _POSITIVE])
                 sums[row, _POSITIVE] = kept * sums[row, _POSITIVE] + weight * (amount > 0)
                 sums[row, _LOGS] = kept * sums[row, _LOGS] + weight * math.log1p(max(amount, 0.0))

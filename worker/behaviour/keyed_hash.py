@@ -7,7 +7,7 @@ from numpy.typing import NDArray
 
 from crad_models.features import Texts
 from worker.compiled import Bytes, Integers, compiled
-from worker.events.values import CATEGORY_READ, as_cells
+from worker.events.values import CATEGORY_READ, as_cells, drop_zero_fractions
 
 Hashes = NDArray[np.uint64]
 """0 stands for a missing value."""
@@ -21,8 +21,9 @@ def key_from(secret: str) -> Hashes:
 
 
 def hash_values(values: Texts, key: Hashes) -> Hashes:
-    """Spaces around a value do not count."""
+    """Spaces around a value do not count, nor does the `.0` of a whole number."""
     values = np.strings.strip(values.astype(f"S{max(1, min(values.itemsize, CATEGORY_READ))}"))
+    drop_zero_fractions(as_cells(values))
     starts = np.arange(len(values)) * values.itemsize
     return hash_spans(as_cells(values).ravel(), starts, np.strings.str_len(values), key)
 

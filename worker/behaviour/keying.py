@@ -16,7 +16,7 @@ class KeyCheck:
 
     def __init__(self) -> None:
         self._entities, self._keys = np.zeros((2, _SLOTS), np.uint64)
-        self._returns = self._strays = 0.0
+        self._returns = self._strays = self._events = self._keyless = 0.0
 
     def passes(self, records: Records, entities: Hashes) -> bool:
         starts, sizes = np.ascontiguousarray(records.table[entities != 0, KEY_START : KEY_SIZE + 1].T)
@@ -30,6 +30,9 @@ class KeyCheck:
         newcomers = np.sort(entities[~returns])
 
         kept = min(1, _MEMORY / max(1, self._returns))
-        self._returns = kept * self._returns + keyless + returns.sum() + (newcomers[1:] == newcomers[:-1]).sum()
-        self._strays = kept * self._strays + keyless + strays.sum()
-        return bool(self._strays < max(_FEWEST_STRAYS, _MOST_STRAY_SHARE * self._returns))
+        self._returns = kept * self._returns + returns.sum() + (newcomers[1:] == newcomers[:-1]).sum()
+        self._strays = kept * self._strays + strays.sum()
+        kept = min(1, _MEMORY / max(1, self._events))
+        self._events, self._keyless = kept * self._events + keyless + len(keys), kept * self._keyless + keyless
+        tallies = (self._strays, self._returns), (self._keyless, self._events)
+        return all(odd < max(_FEWEST_STRAYS, _MOST_STRAY_SHARE * among) for odd, among in tallies)

@@ -50,7 +50,7 @@ class Tracker:
         if not schema.behaviour or len(kinds) > 1 or schema.behaviour.frauds_of != self._behaviour.frauds_of:
             return False
         self._schema, self._behaviour = schema, schema.behaviour
-        return True
+        return not self._miskeyed
 
     def tend(self, committed: Positions) -> str | None:
         """Call it at each turn. Says why scoring must wait, if it must."""

@@ -36,6 +36,8 @@ def evaluate(
     _show(figures)
     for caution in cautions:
         console.print(f"- {caution}")
+    if model.detector.schema.behaviour and not history:
+        console.print("- Behaviour features had no events from before this file; --history FILE gives them some.")
     if report:
         page = render_report(model, file, scored, figures, cautions)
         with replacing(report) as written:

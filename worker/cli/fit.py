@@ -57,6 +57,12 @@ def fit_aloud(data: TrainingData, settings: Settings, seed: int) -> Detector:
     show_inferred(data.inferred)
     if empty := len(data.table) - len(data.labels):
         console.print(f"  Left out: {empty:,} rows that have none of these fields.")
+    counts = [at for at, name in enumerate(data.inferred.schema.numbers) if name.startswith("frauds(")]
+    if counts and not data.features.numbers[:, counts].any():
+        console.print(
+            "  No event here follows a fraud that was known by then, so frauds_of will teach the model nothing."
+        )
+        console.print("  Give a file longer than behaviour.label_delay, or earlier events as --history FILE.")
 
     with progress_bar("Training") as progress:
         detector = data.fit(settings, seed, progress)

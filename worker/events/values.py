@@ -68,7 +68,7 @@ def _cut(texts: Bytes) -> None:
 
 
 @compiled
-def _drop_zero_fractions(texts: Bytes) -> None:
+def drop_zero_fractions(texts: Bytes) -> None:
     """pandas saves a column of codes with gaps as floats, and `5411.0` must be the stream's `5411`."""
     for row in range(len(texts)):
         text, digits = texts[row], 0
@@ -88,7 +88,7 @@ def tidy_categories(texts: Texts) -> Texts:
     width = max(1, min(texts.itemsize, CATEGORY_READ))
     copy = texts.astype(f"S{width}")
     cells = as_cells(copy)
-    _drop_zero_fractions(cells)
+    drop_zero_fractions(cells)
     mask_rows(cells)
     if width > LONGEST_CATEGORY:
         _cut(cells)

@@ -11,7 +11,7 @@ from crad_models.features import Features, Label, Schema
 from worker.behaviour.activity import Activity, usual_of
 from worker.behaviour.frauds import Confirmed, Frauds
 from worker.behaviour.keyed_hash import Hashes, key_from
-from worker.behaviour.sightings import Sightings
+from worker.behaviour.sightings import SLACK_MS, Sightings
 from worker.errors import CradError
 from worker.events.times import Times
 from worker.events.values import CATEGORY_READ
@@ -53,8 +53,11 @@ class Past:
     def order(self) -> NDArray[np.intp]:
         """The rows' own, if they can have arrived so. A file that is shuffled or newest first is taken by time."""
         times = self.seen.times
-        late = np.count_nonzero(times < np.fmax.accumulate(times))
-        as_they_came = late <= max(_FEW_LATE, _MOST_LATE_SHARE * len(times)) and (np.diff(times) > 0).any()
+        behind = np.fmax.accumulate(times) - times
+        late, uncounted = np.count_nonzero(behind > 0), np.count_nonzero(behind > SLACK_MS)
+        # Frauds that were appended to a file would all go uncounted, which would give their label away.
+        few_late = late <= max(_FEW_LATE, _MOST_LATE_SHARE * len(times)) and uncounted <= _FEW_LATE
+        as_they_came = few_late and (np.diff(times) > 0).any()
         return np.arange(len(times)) if as_they_came else np.argsort(times, kind="stable")
 
     def activity(self) -> tuple[Activity, NDArray[np.float64]]:

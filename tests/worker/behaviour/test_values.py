@@ -89,6 +89,32 @@ def test_a_file_that_is_out_of_order_is_taken_by_time(order):
     assert values(frame[order], **EVERYTHING).equals(values(frame, **EVERYTHING)[order])
 
 
+def test_frauds_appended_to_a_file_get_the_values_that_they_had_in_their_place():
+    frame = payments(1000)
+    order = np.argsort(np.arange(1000) % 100 == 7, kind="stable")
+    assert values(frame[order]).equals(values(frame)[order])
+
+
+def test_one_absurd_amount_does_not_mark_a_card_for_good():
+    frame = pl.DataFrame({"time": T + DAY * np.arange(200), "card": 1, "amount": 20.0})
+    schema = with_usual(table(frame), schema_of(frame))
+    frame[100, "amount"] = 1e38
+    means = read_features(table(frame), schema).numbers[:, schema.numbers.index("mean(amount, card, 7d)")]
+    assert (means[100] > 1e36, means[-1]) == (True, pytest.approx(20, rel=0.01))
+
+
+def test_a_long_run_of_zero_amounts_gives_finite_values():
+    found = values({"time": T + 3600 * np.arange(1000), "card": 1, "amount": [50] * 3 + [0] * 997}, horizons=("1h",))
+    assert np.isfinite(found.to_numpy()).all()
+
+
+def test_a_few_keyless_events_among_cards_that_never_return_are_no_fault():
+    cards = np.arange(1, 20_001, dtype=np.uint64)
+    assert KeyCheck().passes(
+        records_of([b"{}"] * 20_000, [b"%d" % card if card % 500 else None for card in cards]), cards
+    )
+
+
 def test_a_late_event_and_a_future_one_neither_count_nor_see_anything():
     found = values({"time": [T, T + 1, T - 30 * DAY, YEAR_2099, T + 2, T - 3598], "card": [1] * 6, "amount": [5] * 6})
     assert found["count(card, 1h)"].to_list() == pytest.approx([1, 2, 1, 1, 3, 4], abs=0.01)
@@ -142,7 +168,7 @@ def test_memory_is_freed_of_idle_entities_and_then_of_the_idlest():
 def test_the_hash_is_siphash_and_depends_on_the_key():
     data = np.arange(16, dtype=np.uint8)
     assert hash_spans(data, np.array([0]), np.array([15]), data.view("<u8"))[0] == 0xA129CA6149BE45E5  # Its paper's.
-    one, other = (hash_values(np.array([b"41", b" 41 ", b""]), key_from(each)).tolist() for each in "ab")
+    one, other = (hash_values(np.array([b"41", b" 41.0 ", b""]), key_from(each)).tolist() for each in "ab")
     assert one[0] == one[1] != other[0]
     assert one[2] == 0
 

@@ -8,7 +8,9 @@ from confluent_kafka import Producer
 from kafka import KafkaConsumer, KafkaProducer, TopicPartition
 from kafka.consumer.fetcher import Fetcher
 from kafka.record import MemoryRecords, MemoryRecordsBuilder
+from kafka.record.default_records import DefaultRecordBatchBuilder
 from kafka.record.legacy_records import LegacyRecordBatchBuilder
+from kafka.record.util import calc_crc32c
 
 from tests.batches import record_batch
 from worker.events.records import OFFSET, TIMESTAMP, VALUE_SIZE
@@ -132,3 +134,15 @@ def test_a_batch_that_expands_past_the_limit_is_refused_by_both_consumers(magic)
     items = whole_batches(0, place, MemoryRecords(data)).take()
     ((records, (refusal,)),) = Cutter("t", 10).micro_batches(item.value for item in items)
     assert (len(records), "over 64 MiB" in refusal.reason) == (0, True)
+
+
+def test_a_header_that_the_library_cannot_read_stops_neither_consumer():
+    builder = DefaultRecordBatchBuilder(2, 0, False, -1, -1, -1, batch_size=2**20)
+    for offset, (key, value) in enumerate(numbered(3)):
+        builder.append(offset, 1000 + offset, key, value, [("name", b"x")])
+    data = builder.build().replace(b"name", b"\xff\xfe\xff\xfe")
+    data[17:21] = calc_crc32c(bytes(data[21:])).to_bytes(4)
+    plain, fast = (
+        each(0, TopicPartition("t", 0), MemoryRecords(bytes(data))).take() for each in (bounded_batches, whole_batches)
+    )
+    assert (len(plain), plain_rows(plain)) == (3, fast_rows(fast))

@@ -10,19 +10,21 @@ from typing import Any, NamedTuple
 
 from kafka import TopicPartition
 from kafka.consumer.fetcher import Fetcher
+from kafka.errors import CorruptRecordError
 from kafka.record.default_records import DefaultRecordBatch, DefaultRecordBatchBuilder
 
+from worker.events.records import OFFSET, TIMESTAMP, VALUE_SIZE
 from worker.stream.compression import Decompressor
-from worker.stream.record_batches import HEADER_SIZE, RecordBatch
+from worker.stream.record_batches import HEADER_SIZE, Cutter, RecordBatch
 
 
 class _Item(NamedTuple):
     """What the library takes for a record. Its offset, the batch's last, moves the position past the batch."""
 
     offset: int
-    value: RecordBatch | bytes
+    value: RecordBatch | bytes | None
     size_in_bytes: int
-    key: None = None
+    key: bytes | None = None
     headers: tuple[()] = ()
     timestamp: int = -1
     timestamp_type: int = 0
@@ -40,6 +42,25 @@ class _WholeBatch(DefaultRecordBatch):  # type: ignore[misc]
 
     def __iter__(self) -> Iterator[_Item]:
         yield self.item
+
+
+class _LenientBatch(DefaultRecordBatch):  # type: ignore[misc]
+    """If the library cannot unpack it, as for a header's name that is no UTF-8, it gives what the scorer reads."""
+
+    __slots__ = ()
+
+    def __iter__(self) -> Iterator[Any]:
+        start = self._pos
+        try:
+            return iter(list(iter(lambda: next(self, None), None)))
+        except (CorruptRecordError, ValueError, LookupError):
+            data = bytes(HEADER_SIZE) + self._buffer[start:]
+        whole = RecordBatch(data, 0, self.records_count, 0, self.base_offset, 0, self.first_timestamp, False)
+        return (
+            _Item(offset, records.value(row) if size >= 0 else None, 0, records.key(row), (), timestamp)
+            for records, _ in Cutter("", max(1, whole.size)).micro_batches([whole])
+            for row, (offset, timestamp, size) in enumerate(records.table[:, [OFFSET, TIMESTAMP, VALUE_SIZE]].tolist())
+        )
 
 
 class _PlainItems(list[_Item]):
@@ -80,6 +101,8 @@ class BoundedBatches(_Batches):
         except ValueError:
             last = batch.last_offset if batch.magic == 2 else batch.base_offset
             return _PlainItems([_Item(last, bytes(batch._buffer), len(batch._buffer))])
+        if batch.magic == 2:
+            batch.__class__ = _LenientBatch
         return batch
 
 
