@@ -271,7 +271,8 @@ def test_a_silent_broker_makes_it_unready_and_shutdown_stays_bounded(real, broke
     real.create_input()
     with start(real, CRAD_SHUTDOWN_SECONDS="1", CRAD_DELIVERY=delivery, CRAD_BATCH__MAX_EVENTS="20") as worker:
         with silence():
-            worker.wait_until(lambda: not worker.ready())
+            # The words vary: a transaction or a join may have been under way.
+            worker.wait_until(lambda: (answer := worker.get("/readyz"))[0] == 503 and "Kafka" in answer[1], 90)
             assert worker.get("/healthz")[0] == 200
         worker.wait_until(worker.ready)
         real.send(as_records(payments[:100]))
@@ -279,5 +280,4 @@ def test_a_silent_broker_makes_it_unready_and_shutdown_stays_bounded(real, broke
         real.send(as_records(backlog[:30_000]))
         with silence():  # In the middle of its work, with sends and a commit outstanding.
             assert worker.stop() in (0, 1)  # The test's own time limit fails it if this hangs.
-        assert "not ready: Kafka does not answer" in worker.log()
         assert "Traceback" not in worker.log()
