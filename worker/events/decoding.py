@@ -1,8 +1,9 @@
 """Turns a micro-batch of JSON records into events, and says why it refuses the others."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from dataclasses import dataclass, field, replace
-from itertools import islice
+from itertools import chain, islice
+from operator import length_hint
 from typing import Any
 
 import msgspec
@@ -28,7 +29,7 @@ from worker.events.values import (
 
 UNREADABLE_JSON = (msgspec.DecodeError, RecursionError, UnicodeError)
 
-_PARSED_AT_ONCE = 256  # So that Python's objects for them stay in cache, and their memory is used again.
+_NEIGHBOURS = 256  # Those after an unusual record are likely to be written the same way.
 
 Faults = dict[int, tuple[Fault, str]]
 
@@ -72,25 +73,32 @@ class Decoded:
 class EventDecoder:
     def __init__(self, schema: Schema) -> None:
         self._schema = schema
-        types: dict[str, Any] = dict.fromkeys(schema.numbers, float | bool | None)
         self._compared, self._derived = schema.compared, frozenset(schema.derived)
         self._texts = list(dict.fromkeys((*schema.categories, *self._compared)))
-        types |= dict.fromkeys(self._texts, str | int | bool | None)
         numbers, widths = list(schema.numbers), dict.fromkeys(self._texts, CATEGORY_READ)
         if schema.id_field:
-            types[schema.id_field], widths[schema.id_field] = str | int | None, LONGEST_ID + 1
+            widths[schema.id_field] = LONGEST_ID + 1
         if schema.time_field:
-            types[schema.time_field] = float | str | None
             numbers.append(schema.time_field)
         tree = field_tree(filter(None, (*schema.inputs, schema.id_field)))
         self._layout = packed.Layout(tree, numbers, widths)
         self._tree, self._numbers, self._widths = tree, numbers, widths
 
         # msgspec reads `"12.50"` as a number, and quickest; `"07"` or `""` it can only hand on as text.
-        usual = struct_type(tree, types, None)
-        self._event = struct_type(tree, types | dict.fromkeys(schema.numbers, float | bool | str | None), None)
+        usual = struct_type(tree, self._types(float | bool, packed.Int64), None)
+        self._event = struct_type(tree, self._types(float | bool | str, int), None)
         self._decode_usual = msgspec.json.Decoder(usual, strict=False).decode
         self._decode_any = msgspec.json.Decoder(self._event, strict=False).decode
+
+    def _types(self, number: Any, integer: Any) -> dict[str, Any]:
+        """What JSON may hold in each field."""
+        schema = self._schema
+        types = dict.fromkeys(schema.numbers, number | None) | dict.fromkeys(self._texts, str | integer | bool | None)
+        if schema.id_field:
+            types[schema.id_field] = str | integer | None
+        if schema.time_field:
+            types[schema.time_field] = float | str | None
+        return types
 
     def decode(self, records: Records) -> Decoded:
         has_value = records.table[:, VALUE_SIZE] >= 0
@@ -113,27 +121,25 @@ class EventDecoder:
 
     def _columns(self, records: Records, faults: Faults) -> packed.Columns:
         """A row for each record, in the order of `_numbers` and `_widths`. Other formats override this."""
-        return self._layout.columns(self._parsed(records, faults), len(records))
+        return self._layout.columns(self._packed(records, faults), len(records))
 
-    def _parsed(self, records: Records, faults: Faults) -> Iterator[list[msgspec.Struct]]:
-        data, starts = records.data.data, records.table[:, VALUE_START]
-        spans = zip(starts.tolist(), (starts + records.table[:, VALUE_SIZE]).tolist(), strict=True)
-        for first in range(0, len(records), _PARSED_AT_ONCE):
-            values = [data[start:end] for start, end in islice(spans, _PARSED_AT_ONCE)]
-            events: list[msgspec.Struct] = []
-            decode = self._decode_usual
-            while len(events) < len(values):
-                try:
-                    events += map(decode, values[len(events) :])  # Keeps those before one that fails.
-                except UNREADABLE_JSON:
-                    value = values[len(events)]
+    def _packed(self, records: Records, faults: Faults) -> bytearray:
+        starts, events = records.table[:, VALUE_START], bytearray()
+        ends = iter((starts + records.table[:, VALUE_SIZE]).tolist())
+        values = map(records.data.data.__getitem__, map(slice, starts.tolist(), ends))
+        while length_hint(ends):
+            try:
+                packed.pack_all(map(self._decode_usual, values), events)
+            except UNREADABLE_JSON:
+                unusual = len(records) - length_hint(ends) - 1
+                for row, value in enumerate(chain([records.value(unusual)], islice(values, _NEIGHBOURS)), unusual):
                     try:
-                        events.append(self._decode_any(value))
-                        decode = self._decode_any  # Its neighbours are likely to be written the same way.
+                        events += packed.pack(self._decode_any(value))
                     except UNREADABLE_JSON as error:
-                        faults[first + len(events)] = _explain(error, bytes(value))
-                        events.append(self._event())
-            yield events
+                        faults[row] = _explain(error, records.value(row))
+                        events += packed.pack(self._event())
+                        break
+        return events
 
     def _events(self, records: Records, columns: packed.Columns) -> Events:
         schema, (numbers, texts, spelled) = self._schema, columns

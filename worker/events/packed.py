@@ -1,15 +1,18 @@
 """Columns from decoded events, with no Python work per event.
 
 Reading a value from each of msgspec's structs in Python costs more than parsing the JSON did. So msgspec writes
-them all as MessagePack, and a compiled walk reads that. The bytes are always our own encoder's: lists of maps
-that each hold every key of the tree, in order.
+each as MessagePack, and a compiled walk reads that. The bytes are always our own encoder's: for each event, a list
+of the tree's values, in which an object is a map that holds every key, in order.
 """
 
+from collections import deque
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from typing import NamedTuple
+from itertools import repeat
+from typing import Annotated, NamedTuple
 
 import msgspec
 import numpy as np
+from msgspec.structs import astuple
 from numpy.typing import NDArray
 
 from crad_models.features import Texts
@@ -17,7 +20,7 @@ from worker.compiled import Bytes, Integers, compiled
 from worker.events.paths import Tree
 from worker.events.values import LONGEST_SPELLING
 
-_FIXMAP, _FIXARRAY, _FIXSTR, _NIL, _FALSE, _TRUE, _FLOAT64 = 0x80, 0x90, 0xA0, 0xC0, 0xC2, 0xC3, 0xCB
+_FIXSTR, _NIL, _FALSE, _TRUE, _FLOAT64 = 0xA0, 0xC0, 0xC2, 0xC3, 0xCB
 _UINT8, _INT8, _STR8, _ARRAY16, _MAP16, _NEGATIVE_FIXINT = 0xCC, 0xD0, 0xD9, 0xDC, 0xDE, 0xE0
 _LONGEST_INTEGER = 20
 _FALSE_TEXT, _TRUE_TEXT = np.frombuffer(b"false", np.uint8), np.frombuffer(b"true", np.uint8)
@@ -28,7 +31,10 @@ _MAGNITUDE = np.uint64(2**63 - 1)
 _SPELLED, _PLACE = np.uint64(0x7FFC << 48), np.uint64(2**48 - 1)
 _NUMBER, _TEXT, _OBJECT = range(3)
 
-_encode = msgspec.msgpack.Encoder().encode
+_ENCODER = msgspec.msgpack.Encoder()
+_encode = _ENCODER.encode
+
+Int64 = Annotated[int, msgspec.Meta(ge=-(2**63), le=2**63 - 1)]
 
 
 class Spelled(NamedTuple):
@@ -54,21 +60,22 @@ class Layout:
         self._numbers, self._widths = len(numbers), list(widths.values())
         self._targets = {name: (_NUMBER, column) for column, name in enumerate(numbers)}
         self._targets |= {name: (_TEXT, column) for column, name in enumerate(widths)}
-        self._steps = np.array(list(self._plan(tree)), np.int64)
+        self._steps = np.array(list(self._plan(tree, keyed=False)), np.int64)
 
-    def _plan(self, tree: Tree) -> Iterator[tuple[int, int, int]]:
+    def _plan(self, tree: Tree, keyed: bool) -> Iterator[tuple[int, int, int]]:
         """For each key: its size, what it holds, and its column or how many steps lie within it."""
         for key, held in tree.items():
+            size = len(_encode(key)) if keyed else 0
             if isinstance(held, str):
-                yield len(_encode(key)), *self._targets[held]
+                yield size, *self._targets[held]
             else:
-                within = list(self._plan(held))
-                yield len(_encode(key)), _OBJECT, len(within)
+                within = list(self._plan(held, keyed=True))
+                yield size, _OBJECT, len(within)
                 yield from within
 
-    def columns(self, lists: Iterable[Sequence[msgspec.Struct]], count: int) -> Columns:
-        """`count` is how many events the lists hold in all. None may be empty."""
-        data = np.frombuffer(b"".join(map(_packed, lists)), np.uint8)
+    def columns(self, packed: bytearray, count: int) -> Columns:
+        """`count` is how many events were packed."""
+        data = np.frombuffer(packed, np.uint8)
         # The model and the feature log both read by column. Spaced an odd number of cache lines apart, columns
         # do not evict each other.
         spacing = (count + 15) // 16 * 16 + 8
@@ -84,17 +91,22 @@ class Layout:
         return Columns(numbers, texts, Spelled(rows, columns, spelled))
 
 
-def _packed(events: Sequence[msgspec.Struct]) -> bytes:
+def pack_all(events: Iterable[msgspec.Struct], packed: bytearray) -> None:
+    """Their integers must be `Int64`. Each event is freed before the next is made, so Python uses its floats again."""
+    deque(map(_ENCODER.encode_into, map(astuple, events), repeat(packed), repeat(-1)), maxlen=0)
+
+
+def pack(event: msgspec.Struct) -> bytes:
     try:
-        return _encode(events)
+        return _encode(astuple(event))
     except OverflowError:
-        return _encode(list(map(_with_integers_as_text, events)))
+        return _encode(list(map(_with_integers_as_text, astuple(event))))
 
 
 def _with_integers_as_text(value: object) -> object:
     """MessagePack has no integers past 64 bits."""
     if isinstance(value, msgspec.Struct):
-        return type(value)(*map(_with_integers_as_text, msgspec.structs.astuple(value)))
+        return type(value)(*map(_with_integers_as_text, astuple(value)))
     return str(value) if type(value) is int else value
 
 
@@ -133,9 +145,9 @@ def _is_string(tag: int) -> bool:
 
 
 @compiled
-def _map_head(tag: int) -> int:
-    """Its size, or 0 if this is no map."""
-    return 1 if _FIXMAP <= tag < _FIXARRAY else 3 if tag == _MAP16 else 5 if tag == _MAP16 + 1 else 0
+def _head(tag: int) -> int:
+    """The size of a list's or a map's."""
+    return 1 if tag < _FIXSTR else 3 if tag in (_ARRAY16, _MAP16) else 5
 
 
 @compiled
@@ -143,9 +155,7 @@ def _walk(data: Bytes, steps: Integers, bits: NDArray[np.uint64], places: Intege
     """Says how many strings stood for numbers. A null text keeps the place 0."""
     at = strings = 0
     for row in range(places.shape[1]):
-        if not _map_head(int(data[at])):  # A list starts.
-            at += 1 if data[at] < _FIXSTR else 3 if data[at] == _ARRAY16 else 5
-        at, step = at + _map_head(int(data[at])), 0
+        at, step = at + _head(int(data[at])), 0
         while step < len(steps):
             at += steps[np.uint64(step), 0]
             holds, column, tag = steps[np.uint64(step), 1], steps[np.uint64(step), 2], int(data[np.uint64(at)])
@@ -159,7 +169,7 @@ def _walk(data: Bytes, steps: Integers, bits: NDArray[np.uint64], places: Intege
                 if holds == _OBJECT:
                     step += column
             elif holds == _OBJECT:
-                at += _map_head(tag)
+                at += _head(tag)
             else:
                 if holds == _TEXT:
                     places[column, row] = at
