@@ -1,9 +1,9 @@
 """Turns a micro-batch of JSON records into events, and says why it refuses the others."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field, replace
-from itertools import chain, islice
-from operator import length_hint
+from itertools import chain, islice, repeat
+from operator import getitem, length_hint
 from typing import Any
 
 import msgspec
@@ -126,7 +126,7 @@ class EventDecoder:
     def _packed(self, records: Records, faults: Faults) -> bytearray:
         starts, events = records.table[:, VALUE_START], bytearray()
         ends = iter((starts + records.table[:, VALUE_SIZE]).tolist())
-        values = map(records.data.data.__getitem__, map(slice, starts.tolist(), ends))
+        values: Iterator[Any] = map(getitem, repeat(records.data.data), map(slice, starts.tolist(), ends))
         while length_hint(ends):
             try:
                 packed.pack_all(map(self._decode_usual, values), events)
