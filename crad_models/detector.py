@@ -109,12 +109,12 @@ class Detector:
         """For each event, the fields that raised its score most, or its novelty if its kind is `NOVEL`."""
         names = self.schema.fields
         weights = np.empty((len(features), len(names)), np.float32)
-        novel = kinds == AlertKind.NOVEL
-        for scorer, chosen in ((self.networks.score, ~novel), (self.networks.novelty, novel)):
-            (rows,) = chosen.nonzero()
+        for novel in (False, True):
+            (rows,) = ((kinds == AlertKind.NOVEL) == novel).nonzero()
             for block in (rows[part] for part in _blocks(len(rows), _EXPLAINED_ROWS)):
                 encoded, columns = self._encoder(features[block]), self._encoder.field_of_column
-                weights[block] = field_weights(scorer, encoded, self._usual_encoded, columns, len(names)).numpy()
+                found = field_weights(self.networks, novel, encoded, self._usual_encoded, columns, len(names))
+                weights[block] = found.numpy()
         leading = np.argsort(-weights, axis=1, kind="stable")[:, :most]
         shares = np.take_along_axis(weights, leading, axis=1).tolist()
         return [

@@ -86,13 +86,13 @@ class Encoder:
 
     def encode(self, inputs: Tensor) -> Tensor:
         """One row an event. In memory the columns are contiguous, which makes each step below one plain sweep."""
-        values, columns = inputs.T.contiguous().split([self.number_count, len(self._vocabularies)])
+        values, columns = inputs.T.contiguous().split_with_sizes([self.number_count, len(self._vocabularies)])
         encoded = inputs.new_empty(sum(self._widths), len(inputs))
-        scaled, flags, one_hot, bins = encoded.split(self._widths)
+        scaled, flags, one_hot, bins = encoded.split_with_sizes(self._widths)
 
-        if len(flags):
-            flags.copy_(values.index_select(0, self._flagged).isnan())
-        values = torch.where(values.isnan(), self._median, values)
+        missing = torch.ne(values, values, out=scaled)  # PyTorch is several times slower with booleans.
+        torch.index_select(missing, 0, self._flagged, out=flags)
+        values = values.nan_to_num().addcmul_(missing, self._median)
         distance = (values - self._median).div_(self._spread)
         # On some CPUs `log1p` takes as long as the widest layer.
         torch.copysign(distance.abs().clamp_(max=_FARTHEST).add_(1).log_(), distance, out=scaled)

@@ -1,6 +1,5 @@
 """The trained networks in the form that scores: plain layers, on one device."""
 
-from collections.abc import Callable
 from dataclasses import dataclass
 
 import torch
@@ -8,8 +7,6 @@ from torch import Tensor
 
 from crad_models import crgan
 from crad_models.networks import Layers, activations, forward, squared_norm
-
-Scorer = Callable[[Tensor], Tensor]
 
 # A number about three times as far from the median as any in training adds 10, which is near a usual cut-off.
 _EXCESS_WEIGHT = 10.0
@@ -35,14 +32,8 @@ class Networks:
         scale, number_range = self.novelty_scale.to(device), self.number_range.to(device)
         return Networks(gad, remoteness, encoder, generator, scale, number_range)
 
-    def score(self, encoded: Tensor) -> Tensor:
-        """The squared distance from the centre."""
-        return squared_norm(forward(self.gad, encoded))
-
-    def novelty(self, encoded: Tensor) -> Tensor:
-        return self.score_and_novelty(encoded)[1]
-
     def score_and_novelty(self, encoded: Tensor) -> tuple[Tensor, Tensor]:
+        """The score is the squared distance from the centre."""
         hidden = activations(self.gad[:-1], encoded)
         score, remoteness = (squared_norm(forward(head, hidden)) for head in (self.gad[-1:], self.remoteness))
         return score, remoteness + self._crgan_score(encoded) + self._excess(encoded)

@@ -103,28 +103,28 @@ class AlertWriter:
                 model_version=version,
                 source=AlertSource(*source),
                 scored_at=now,
-                event=event or {},
+                event={} if event is None else event,
                 shortened=event is None,
             )
             yield self._within_limit(alert, key and mask_bytes(key))
 
-    def _named_fields(self, record: bytes) -> dict[str, object] | None:
+    def _named_fields(self, record: bytes) -> Any:
         """The fields as they were sent. None if an included field, which scoring skipped, is unreadable."""
         try:
             return self._masked(self._decode(record), self._tree)
         except UNREADABLE_JSON:
             return None
 
-    def _masked(self, event: msgspec.Struct, tree: Tree) -> dict[str, object]:
-        fields: dict[str, object] = {}
-        for (key, held), value in zip(tree.items(), msgspec.structs.astuple(event), strict=True):
+    def _masked(self, event: msgspec.Struct, tree: Tree) -> msgspec.Struct:
+        for index, value in enumerate(msgspec.structs.astuple(event)):
             if type(value) is float and value < SMALLEST_CARD:  # Most are, and need no closer look.
-                fields[key] = value
-            elif isinstance(held, dict) and isinstance(value, msgspec.Struct):
-                fields[key] = self._masked(value, held)
-            elif value is not msgspec.UNSET:
-                fields[key] = value if held == self._id_field else mask_value(value)
-        return fields
+                continue
+            held = tree[event.__struct_encode_fields__[index]]
+            if isinstance(held, dict) and isinstance(value, msgspec.Struct):
+                self._masked(value, held)
+            elif held != self._id_field:
+                setattr(event, event.__struct_fields__[index], mask_value(value))
+        return event
 
     def _within_limit(self, alert: Alert, key: bytes | None) -> Message:
         message = Message(self._topic, key, _encode(alert))
@@ -140,7 +140,7 @@ def _in_words(reason: Reason, behaviour: Column | None) -> AlertReason:
         text = in_words(behaviour, value, usual)
     else:
         text = f"{reason.field} is {_spoken(value)}; usually {usually}"
-    return AlertReason(reason.field, value, usual, usual_range, round(reason.weight, 3), text)
+    return AlertReason(reason.field, value, usual, usual_range, round(1000 * reason.weight) / 1000, text)
 
 
 @lru_cache(maxsize=4096)

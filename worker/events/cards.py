@@ -92,12 +92,16 @@ def mask_rows(texts: Bytes) -> None:
         _mask(texts[row])
 
 
+@compiled
+def _mask_in_place(text: bytearray) -> None:
+    _mask(np.frombuffer(text, np.uint8))
+
+
 def mask_bytes(text: bytes) -> bytes:
     if len(text) < _FEWEST_DIGITS:
         return text
-    copy = np.frombuffer(bytearray(text), np.uint8)
-    mask_rows(copy[None])
-    return copy.tobytes()
+    _mask_in_place(copy := bytearray(text))
+    return bytes(copy)
 
 
 def mask_value(value: object) -> object:
