@@ -1,5 +1,6 @@
 """kafka-python's connections, with wider reads, and with the reason kept when one cannot be made."""
 
+import selectors
 from typing import Any
 
 import numpy as np
@@ -9,8 +10,9 @@ from kafka.net.manager import KafkaConnectionManager
 from kafka.net.selector import NetworkSelector
 from kafka.net.transport import KafkaSSLTransport, KafkaTCPTransport
 from kafka.protocol import parser
+from kafka.protocol.consumer import FetchResponse
 
-_READ_BYTES = 2**20
+_READ_BYTES = _LARGE_BYTES = 2**16
 _FINAL = SaslAuthenticationFailedError, UnsupportedSaslMechanismError
 
 
@@ -33,20 +35,46 @@ class _Response:
         start, self._at = self._at, len(self) if size is None else min(self._at + size, len(self))
         return self._data[start:] if size is None else self._data[start : self._at].tobytes()
 
-    def write(self, data: bytes) -> None:
+    def room(self) -> memoryview:
+        """A socket may fill it. What it then holds is handed to `write` as usual."""
+        return self._data[self._at :]
+
+    def write(self, data: bytes | memoryview) -> None:
         start, self._at = self._at, self._at + len(data)
-        self._data[start : self._at] = data
+        if getattr(data, "obj", None) is not self._data.obj:
+            self._data[start : self._at] = data
+
+
+def _bytes_unless_large(data: memoryview) -> bytes | memoryview:
+    return data.toreadonly() if len(data) >= _LARGE_BYTES else bytes(data)
+
+
+def _fetch_decoder(*version: Any, _compile: Any = FetchResponse._struct.compiled_decode_from, **options: Any) -> Any:
+    """The code that the library generates would copy each partition's records out of the response."""
+    decode = _compile(*version, **options)
+    decode.__globals__["bytes"] = _bytes_unless_large
+    return decode
 
 
 parser.KafkaBytes = _Response
+FetchResponse._struct.compiled_decode_from = _fetch_decoder
+
+
+class _Selector(selectors.DefaultSelector):
+    def get_key(self, fileobj: Any) -> selectors.SelectorKey:
+        """The library expects a KeyError at each wait, and naming a socket in it takes four system calls."""
+        return super().get_key(fileobj if fileobj.fileno() < 0 else fileobj.fileno())
 
 
 class _WideTransport(KafkaTCPTransport):  # type: ignore[misc]
     """The library reads 4 KB at a time, and must win the GIL back after each read."""
 
-    def _sock_recv(self) -> tuple[bytes, Exception | None]:
+    def _sock_recv(self) -> tuple[bytes | memoryview, Exception | None]:
         try:
-            data = self._sock.recv(_READ_BYTES)
+            if response := self._protocol.parser._rbuffer:
+                data = (room := response.room())[: self._sock.recv_into(room)]
+            else:
+                data = self._sock.recv(_READ_BYTES)
         except (BlockingIOError, InterruptedError):
             return b"", None
         except OSError as error:
@@ -88,7 +116,7 @@ class Network:
         self._client: KafkaNetClient | None = None
 
     def __call__(self, **options: Any) -> KafkaNetClient:
-        net = NetworkSelector(**options)
+        net = NetworkSelector(**options | {"selector": _Selector})
         self._client = KafkaNetClient(net, _Manager(net, **options))
         return self._client
 
