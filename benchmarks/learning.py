@@ -29,7 +29,7 @@ from worker.demo.servers import embedded_redis
 from worker.demo.simulator import simulate
 from worker.demo.traffic import simulated
 from worker.events.decoding import Events
-from worker.events.feature_log import write_log
+from worker.events.feature_log import scored_rows, write_log
 from worker.events.loose import records_of
 from worker.feedback.message import Feedback
 from worker.feedback.store import LabelStore
@@ -56,7 +56,8 @@ def log_records(model: Model, total: int) -> Iterator[tuple[None, bytes]]:
         some, scores = scored[number % _DISTINCT_RECORDS]
         ids = np.strings.add(b"event-", (number * _RECORD_EVENTS + np.arange(_RECORD_EVENTS)).astype("S10"))
         at = datetime.now(UTC) - _SPAN * (1 - number / total)
-        for record in write_log(model, Events(places, ids, some), scores, at, 10**6):
+        rows = scored_rows(model.detector.schema, Events(places, ids, some), scores)
+        for record in write_log(rows, places.topic, model.version, at, 10**6):
             yield None, record
 
 

@@ -46,6 +46,8 @@ class Scorer:
         self._tracker: Tracker | None = None
         self._unusable: str | None = None
         self._started: tuple[Decoded, Callable[[], Scores]] | None = None
+        self._unmarked: Positions | None = None
+        self._next_release = 0.0
 
     def run(self, current_model: Callable[[], Model], stop: Event) -> bool:
         """Scores until `stop` is set. Says whether all that it read was then delivered and committed."""
@@ -53,6 +55,7 @@ class Scorer:
         self._adopt(current_model())
         while not stop.is_set():
             if inbox.rebalancing:
+                self._release()
                 delivery.drain(_REBALANCE_DRAIN_SECONDS)
             behaviour = self._tracker.tend(delivery.committed) if self._tracker else self._unusable
             waiting = self._transcoder.problem() or behaviour
@@ -60,8 +63,11 @@ class Scorer:
             with stage("fetch"):
                 fetched = delivery.admit(inbox.fetch())
             if current_model() is not self._model:
+                self._release()
                 self._adopt(current_model())
-            delivery.mark(self._score_all(fetched))
+            self._unmarked = self._score_all(fetched)
+            if time.monotonic() >= self._next_release:
+                self._release()
             with stage("commit"):
                 delivery.advance()
             self._metrics.missed.inc(inbox.missed())
@@ -69,12 +75,22 @@ class Scorer:
                 self._metrics.show_lag(topic, lag)
             self._health.report(delivery.problem or waiting or inbox.problem)
         self._health.report("shutting down")
+        self._release()
         return delivery.drain(self._settings.shutdown_seconds)
 
     def close(self) -> None:
         if self._tracker:
             self._tracker.close()
         self._tracker = None
+
+    def _release(self) -> None:
+        """Positions may be marked only once the rows that the router holds for them are sent."""
+        if self._unmarked is None:
+            return
+        with self._metrics.stage("route"):
+            self._delivery.send(self._router.release())
+        self._delivery.mark(self._unmarked)
+        self._unmarked, self._next_release = None, time.monotonic() + self._delivery.seconds_between_marks
 
     def _score_all(self, fetched: Fetched) -> Positions:
         """Gives the positions after what it scored. If it must stop early, the rest goes back to be fetched again."""

@@ -16,10 +16,9 @@ from worker.registry.store import ModelStore
 from worker.registry.watcher import ModelWatcher
 from worker.scorer import Scorer
 from worker.settings import Settings
-from worker.stream.checkpoint import Checkpoint
+from worker.stream.delivery import DELIVERIES
 from worker.stream.inbox import Inbox
 from worker.stream.topics import prepare_topics
-from worker.stream.transactions import Transactions
 from worker.stream.warm_up import warm_up
 from worker.telemetry.catalogue import OfWorker
 from worker.telemetry.health import Health
@@ -72,7 +71,7 @@ class Service:
         warm_up()
         self._patiently(models.current)
         models.follow(self.stop)
-        deliver = Transactions if self.settings.delivery == "exactly_once" else Checkpoint
+        deliver = DELIVERIES[self.settings.delivery]
         with (
             closing(self._patiently(lambda: Inbox(self.settings))) as inbox,
             closing(self._patiently(lambda: deliver(inbox, self.settings.kafka))) as delivery,

@@ -16,6 +16,7 @@ from worker.budget import daily_budget
 from worker.errors import CradError
 from worker.events.times import DAY_MS
 from worker.files.models import read_model
+from worker.history.hashing import hash_ids
 from worker.history.sample import Sampler
 from worker.refit import cold_start
 from worker.refit.budget import refit_budget
@@ -76,7 +77,7 @@ def test_a_cold_start_measures_the_topic_and_a_refit_the_traffic_since(embedded,
 
     rows = scored_rows(read_model(Path("first"), store.file(store.serving()), "cpu").detector, payments)
     rows.facts["timestamp"] = over(5, len(rows), now - 5 * DAY_MS)
-    pages = Sampler(settings, 500_000, []).pages(rows, datetime.now(UTC), size=8000)
+    pages = Sampler(settings, 500_000, []).pages([(rows, hash_ids(rows.ids))], datetime.now(UTC), size=8000)
     embedded.outsider.send(embedded.topics.sample, ((None, page) for page in pages))
     assert "promoted" in crad("refit").out
     assert store.description().calibration.budget.rate == pytest.approx(40 / 4000, rel=0.05)

@@ -14,11 +14,12 @@ from worker.doctor.traffic import Rate
 from worker.evaluation.text import percent
 from worker.events.decoding import EventDecoder, Events
 from worker.events.loose import records_of
-from worker.events.routing import Router
+from worker.events.routing import MOST_HELD, Router
 from worker.events.times import DAY_MS
 from worker.history.index import BYTES_A_RECORD, BYTES_AN_EVENT
 from worker.refit.budget import refit_budget
 from worker.settings import Settings
+from worker.stream.delivery import DELIVERIES
 from worker.words import counted
 
 _FRAMING_BYTES = 70  # Kafka's, for a record that is alone in its batch.
@@ -48,7 +49,7 @@ def forecast(
         section.ok(f"after a refit, the settings will give {_alerts(budget, rate)}")
 
     topics, retention = settings.topics, settings.retention
-    batch = min(settings.batch.max_events, round(1 + rate.per_day * settings.batch.max_wait_ms / DAY_MS))
+    batch = _logged_together(settings, rate.per_day / DAY_MS)
     logged, alert = _sizes(settings, model, events or _typical_event(model), batch)
     total = 0.0
     for topic, days, count, size, unit in (
@@ -66,8 +67,14 @@ def forecast(
             total += daily * kept
     section.ok(
         f"{decimal(round(total))} of Kafka's disk for these, before compression, "
-        f"with one scorer's micro-batches of {counted(batch, 'event')}"
+        f"with one scorer that logs {counted(batch, 'event')} at a time"
     )
+
+
+def _logged_together(settings: Settings, per_ms: float) -> int:
+    micro_batch = min(settings.batch.max_events, per_ms * settings.batch.max_wait_ms)
+    held = min(MOST_HELD, per_ms * 1000 * DELIVERIES[settings.delivery].seconds_between_marks)
+    return round(1 + max(micro_batch, held))
 
 
 def _alerts(share: float, rate: Rate) -> str:
@@ -93,7 +100,7 @@ def _sizes(settings: Settings, model: Model, events: Events, batch: int) -> tupl
 
     def mean_size(count: int, kind: AlertKind, topic: str) -> float:
         scores = replace(model.detector.score(events[:count].features), kind=np.full(count, kind, np.int8))
-        messages = router.route(events[:count], scores, [], datetime.now(UTC))
+        messages = [*router.route(events[:count], scores, [], datetime.now(UTC)), *router.release()]
         return sum(each.size + _FRAMING_BYTES for each in messages if each.topic == topic) / count
 
     return (

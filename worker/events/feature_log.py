@@ -1,4 +1,4 @@
-"""The feature log: every score given, and the values it was given for, in columns, a micro-batch at a time."""
+"""The feature log: every score given, and the values it was given for, in columns."""
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
@@ -15,7 +15,7 @@ from worker.events.records import OFFSET, PARTITION, TIMESTAMP
 from worker.formats import DamagedError, Versioned, read_stored
 
 if TYPE_CHECKING:
-    from crad_models import Model, Scores
+    from crad_models import Scores
 
 _RECORD_OVERHEAD, _COLUMN_OVERHEAD = 1024, 32  # Upper bounds on all but names and values.
 _FACTS = {"event_id": "S", "timestamp": "i", "score": "f", "kind": "i"}  # Those that crad reads back, by numpy's kind.
@@ -55,6 +55,8 @@ class Rows:
     def joined(cls, parts: Sequence["Rows"]) -> "Rows":
         """Each part must have the first one's columns."""
         first = parts[0]
+        if len(parts) == 1:
+            return first
         return cls(
             {name: np.concatenate([part.facts[name] for part in parts]) for name in first.facts},
             {name: np.concatenate([part.features[name] for part in parts]) for name in first.features},
@@ -135,7 +137,7 @@ def by_name(schema: Schema, features: Features) -> Arrays:
     return dict(zip(schema.fields, values, strict=True))
 
 
-def write_log(model: "Model", events: Events, scores: "Scores", now: datetime, size_limit: int) -> Iterator[bytes]:
+def scored_rows(schema: Schema, events: Events, scores: "Scores") -> Rows:
     table = events.records.table
     facts: Arrays = {
         "event_id": events.ids,
@@ -145,8 +147,12 @@ def write_log(model: "Model", events: Events, scores: "Scores", now: datetime, s
         **vars(scores),
         **{ENTITY + name: hashes for name, hashes in events.entities.items()},
     }
-    for piece in Rows(facts, by_name(model.detector.schema, events.features)).pieces(size_limit):
-        yield msgspec.msgpack.encode(ScoredBatch(events.records.topic, now, *piece, model.version))
+    return Rows(facts, by_name(schema, events.features))
+
+
+def write_log(rows: Rows, topic: str, model_version: str, scored_at: datetime, size_limit: int) -> Iterator[bytes]:
+    for piece in rows.pieces(size_limit):
+        yield msgspec.msgpack.encode(ScoredBatch(topic, scored_at, *piece, model_version))
 
 
 def read_log(record: bytes) -> ScoredBatch:

@@ -47,15 +47,17 @@ def _read_scored(record: bytes) -> Scored:
     return Scored(rows, hash_ids(rows.ids), batch.topic, batch.model_version, batch.scored_at)
 
 
-def _merged(parts: Iterable[Scored]) -> Iterator[Scored]:
-    """A quiet stream gives many tiny records, and all that follows costs per record."""
-    alike: dict[object, list[Scored]] = {}
+def _alike(parts: Iterable[Scored]) -> Iterable[list[Scored]]:
+    groups: dict[object, list[Scored]] = {}
     for part in parts:
-        alike.setdefault((part.topic, part.model_version, part.rows.layout), []).append(part)
-    for group in alike.values():
-        rows = Rows.joined([part.rows for part in group])
-        hashes = np.concatenate([part.hashes for part in group])
-        yield group[0]._replace(rows=rows, hashes=hashes, at=max(part.at for part in group))
+        groups.setdefault((part.topic, part.model_version, part.rows.layout), []).append(part)
+    return groups.values()
+
+
+def _merged(group: list[Scored]) -> Scored:
+    """A quiet stream gives many tiny records, and all that follows costs per record."""
+    rows, hashes = Rows.joined([part.rows for part in group]), np.concatenate([part.hashes for part in group])
+    return group[0]._replace(rows=rows, hashes=hashes, at=max(part.at for part in group))
 
 
 class FeatureLog:
@@ -80,7 +82,7 @@ class FeatureLog:
         self._save_if_due(sample_size)
         for records in self._follower.arrivals():
             read = [(each, part) for each in records for part in sound([each], _read_scored) if len(part.rows)]
-            merged = list(_merged(part for _, part in read))
+            merged = list(map(_merged, _alike(part for _, part in read)))
             self._unindexed += [(Place(each.partition, each.offset), part.hashes) for each, part in read]
             self._unsampled += merged
             yield merged
@@ -89,9 +91,10 @@ class FeatureLog:
     def save(self, sample_size: int) -> None:
         pages = index_pages(self._unindexed, self._size_limit)
         self._outbox.send(Message(self._topics.index, None, write_page(page)) for page in pages)
-        for part in _merged(self._unsampled):
-            if part.topic == self._topics.input:
-                sampled = self._sampler.pages(part.rows, part.at, sample_size)
+        for group in _alike(self._unsampled):
+            if group[0].topic == self._topics.input:
+                parts, at = [(part.rows, part.hashes) for part in group], max(part.at for part in group)
+                sampled = self._sampler.pages(parts, at, sample_size)
                 self._outbox.send(Message(self._topics.sample, None, page) for page in sampled)
         self._outbox.deliver([])
         self._follower.commit()

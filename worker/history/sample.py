@@ -5,7 +5,7 @@ holds the events below the share at its time, so those below the lowest share ar
 """
 
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from datetime import UTC, datetime, timedelta
 
 import msgspec
@@ -14,7 +14,7 @@ import numpy as np
 from crad_models import Schema
 from worker.events.feature_log import Rows, StoredRows, layout_of
 from worker.formats import read_stored
-from worker.history.hashing import draws, hash_ids
+from worker.history.hashing import Hashes, draws, hash_ids
 from worker.settings import Settings
 
 FEWEST_EVENTS = 500
@@ -61,13 +61,15 @@ class Sampler:
         for page in _current(written, settings):
             self._count(page.rows(), page.scored_at, page.drawn_from)
 
-    def pages(self, rows: Rows, scored_at: datetime, size: int) -> Iterator[bytes]:
+    def pages(self, parts: Sequence[tuple[Rows, Hashes]], scored_at: datetime, size: int) -> Iterator[bytes]:
+        """The parts have one layout, and each comes with the hashes of its ids."""
         if scored_at < _window_start(self._settings):
             return
-        share, drawn_from = min(1.0, size / self._count(rows, scored_at, len(rows))), len(rows)
-        chosen = draws(hash_ids(rows.ids)) < share
-        chosen[0] = True  # A page needs a row to be written, and its count must be. Readers drop this one again.
-        for piece in rows[np.flatnonzero(chosen)].pieces(self._size_limit):
+        first, drawn_from = parts[0][0], sum(len(rows) for rows, _ in parts)
+        share = min(1.0, size / self._count(first, scored_at, drawn_from))
+        chosen = Rows.joined([rows[np.flatnonzero(draws(hashes) < share)] for rows, hashes in parts])
+        # A page needs a row to be written, and its count must be. Readers drop that one again.
+        for piece in (chosen or first[:1]).pieces(self._size_limit):
             yield msgspec.msgpack.encode(SamplePage(self._settings.topics.input, scored_at, *piece, share, drawn_from))
             drawn_from = 0
 

@@ -16,6 +16,8 @@ _COMMIT_SECONDS = 0.5
 
 
 class Checkpoint:
+    seconds_between_marks = 0.25
+
     def __init__(self, inbox: Inbox, settings: KafkaSettings) -> None:
         self._inbox = inbox
         self._outbox = Outbox(settings)

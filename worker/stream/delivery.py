@@ -4,12 +4,16 @@ from collections.abc import Iterable
 from typing import Protocol
 
 from worker.events.records import Message
+from worker.stream.checkpoint import Checkpoint
 from worker.stream.inbox import Fetched
 from worker.stream.internals import Positions
+from worker.stream.transactions import Transactions
 
 
 class Delivery(Protocol):
     committed: Positions
+    seconds_between_marks: float
+    """With 0, `mark` must be called between any `send` and the next `advance` or `admit`."""
 
     @property
     def full(self) -> bool:
@@ -33,3 +37,6 @@ class Delivery(Protocol):
         """Commits all that it can, and says whether that was everything."""
 
     def close(self) -> None: ...
+
+
+DELIVERIES: dict[str, type[Checkpoint | Transactions]] = {"at_least_once": Checkpoint, "exactly_once": Transactions}

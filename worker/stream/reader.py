@@ -19,6 +19,8 @@ from worker.stream.internals import Consumer
 Offsets = dict[int, int]
 Pulse = Callable[[], None]
 
+_FETCH_BYTES = 8 * 2**20
+_USUAL_RECORD_LIMIT = 2**20
 _POLL_MS = 500
 _MOST_RECORDS = 5000
 _SILENT_SECONDS = 20
@@ -43,7 +45,7 @@ class Reader:
             settings,
             group_id=group,
             fetch_max_wait_ms=10,  # A fetch that waits at the topic's end would hold up the next request.
-            fetch_max_bytes=8 * 2**20,
+            fetch_max_bytes=_FETCH_BYTES,
             request_timeout_ms=3 * PATIENCE_MS,
         )
 
@@ -123,6 +125,7 @@ class Reader:
             return
         if not spans.keys() <= self._consumer.assignment():
             self._consumer.assign([*self._consumer.assignment(), *spans])
+        self._consumer.limit_partitions(min(_FETCH_BYTES, _USUAL_RECORD_LIMIT * max(map(len, spans.values()))))
         self._consumer.pause(*self._consumer.assignment())
         self._consumer.resume(*spans)
         positions = self._consumer.positions()

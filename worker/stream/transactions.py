@@ -28,6 +28,8 @@ FENCING_VERSION = (2, 5)
 
 
 class Transactions:
+    seconds_between_marks = 0.0  # A transaction must hold the offsets of all that is in it.
+
     def __init__(self, inbox: Inbox, settings: KafkaSettings) -> None:
         self._inbox = inbox
         self._settings = settings

@@ -70,10 +70,15 @@ def test_it_changes_nothing_and_foretells_what_a_worker_writes(crad, serving, pa
     assert "it can score the latest 600 records" in before.out
     assert number(before, r"([\d,]+) events a day, measured over 2 days") == pytest.approx(300, abs=2)
 
-    with serving.worker("--role", "scorer", CRAD_BATCH__MAX_EVENTS="1") as worker:  # As on a topic this quiet.
+    with serving.worker("--role", "scorer") as worker:
         worker.wait_until(lambda: serving.committed() == 600, pause=0.5)
-    for topic in (serving.topics.scored, serving.topics.alerts):
-        written = np.mean([len(each.value()) for each in serving.outsider.read(topic)])
+        serving.send(as_records(payments.head(1)))  # Alone, as on a topic this quiet.
+        worker.wait_until(lambda: serving.committed() == 601)
+    logged, alerts = (
+        [len(each.value()) for each in serving.outsider.read(topic)]
+        for topic in (serving.topics.scored, serving.topics.alerts)
+    )
+    for topic, written in ((serving.topics.scored, min(logged)), (serving.topics.alerts, np.mean(alerts))):
         assert written < number(before, rf"{topic}: ([\d,]+) bytes") < 1.2 * written
     after = crad("doctor")
     assert f"{serving.topics.scored}: 2 partitions, 1 replica, keeps 120 days" in after.out

@@ -10,7 +10,7 @@ from tests.deployment import as_records
 from worker.errors import CradError
 from worker.events.decoding import EventDecoder
 from worker.events.feature_log import read_log
-from worker.events.routing import Router
+from worker.events.routing import MOST_HELD, Router
 from worker.settings import Settings
 
 NOW = datetime(2026, 1, 2, tzinfo=UTC)
@@ -34,7 +34,7 @@ def route(model, values, keys=None, limit=1_000_000, include=()):
     decoded = EventDecoder(model.detector.schema).decode(records_of(values, keys))
     scores = model.detector.score(decoded.events.features)
     router = Router(model, Settings(alerts={"include": include}), limit)
-    messages = list(router.route(decoded.events, scores, decoded.refusals, NOW))
+    messages = [*router.route(decoded.events, scores, decoded.refusals, NOW), *router.release()]
     assert max(message.size for message in messages) <= limit
     return [
         [each for each in messages if each.topic == f"crad.{name}"] for name in ("alerts", "dead-letters", "scored")
@@ -106,3 +106,18 @@ def test_unseen_categories_all_score_alike_and_unlike_a_known_one(model):
     known, *unseen = model.detector.score(EventDecoder(model.detector.schema).decode(records).events.features).score
     np.testing.assert_allclose(unseen, unseen[0], rtol=1e-4)
     assert not np.isclose(known, unseen[0], rtol=1e-3)
+
+
+def test_small_micro_batches_share_a_record_of_the_log_and_a_large_one_is_not_held(model):
+    router, decoder = Router(model, Settings(), 1_000_000), EventDecoder(model.detector.schema)
+
+    def logged(*ids):
+        events = decoder.decode(records_of([json.dumps(HIT | {"event_id": each}).encode() for each in ids])).events
+        messages = router.route(events, model.detector.score(events.features), [], NOW)
+        return [read_log(each.value).rows().ids.tolist() for each in messages if each.topic == "crad.scored"]
+
+    assert logged("a") == logged("longer", "b") == []
+    (record,) = router.release()
+    assert read_log(record.value).rows().ids.tolist() == [b"a", b"longer", b"b"]
+    assert list(router.release()) == []
+    assert logged(*["c"] * MOST_HELD) == [[b"c"] * MOST_HELD]

@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 from tests.scored import NOW, numbered_rows
 from worker.errors import CradError
 from worker.events.decoding import Events
-from worker.events.feature_log import read_log, write_log
+from worker.events.feature_log import read_log, scored_rows, write_log
 from worker.events.loose import records_of
 from worker.history.hashing import Wanted, hash_ids, hash_texts, is_held_out
 from worker.history.index import Place, index_pages, newest_first, read_page, write_page
@@ -53,7 +53,9 @@ def test_a_damaged_page_is_read_or_refused_but_never_crashes(data):
         write_page(next(index_pages([(Place(0, 0), hashes)], 1000))): lambda page: read_page(page).places(
             Wanted(hashes)
         ),
-        next(Sampler(Settings(), 10_000, []).pages(rows, NOW, 10)): lambda page: read_sample_page(page).rows(),
+        next(Sampler(Settings(), 10_000, []).pages([(rows, hashes)], NOW, 10)): lambda page: read_sample_page(
+            page
+        ).rows(),
     }
     for page, read in pages.items():
         assert len(read(page)) == 5
@@ -67,7 +69,8 @@ def test_a_damaged_page_is_read_or_refused_but_never_crashes(data):
 def test_so_is_a_damaged_record_of_the_feature_log(model, data):
     detector = model.detector
     events = Events(records_of({0: b""}), np.array([b"a"]), detector.usual_event)
-    (record,) = write_log(model, events, detector.score(events.features), NOW, 10_000)
+    scored = scored_rows(detector.schema, events, detector.score(events.features))
+    (record,) = write_log(scored, "t", model.version, NOW, 10_000)
     damaged = bytearray(record)
     for _ in range(data.draw(st.integers(1, 3))):
         place = data.draw(st.integers(0, len(damaged) - 1))

@@ -6,6 +6,7 @@ import pytest
 
 from crad_models import Schema
 from tests.scored import NOW, numbered_rows
+from worker.history.hashing import hash_ids
 from worker.history.sample import Sampler, gather_sample, read_sample_page, sample_size
 from worker.settings import Settings
 
@@ -14,7 +15,7 @@ SETTINGS, SCHEMA, SIZE = Settings(), Schema(numbers=("amount",)), 2000
 
 def write(stretches, written=(), at=NOW):
     sampler = Sampler(SETTINGS, 20_000, map(read_sample_page, written))
-    return [page for rows in stretches for page in sampler.pages(rows, at, SIZE)]
+    return [page for rows in stretches for page in sampler.pages([(rows, hash_ids(rows.ids))], at, SIZE)]
 
 
 def stretches(start, stop, step=10_000):

@@ -115,7 +115,7 @@ class _Batches:
         if not batch.validate_crc():
             raise ValueError("its checksum is wrong")
         if batch.magic == 2 and batch.compression_type:
-            batch._buffer = bytearray(self._decompress(batch.compression_type, memoryview(batch._buffer)[HEADER_SIZE:]))
+            batch._buffer = self._decompress(batch.compression_type, memoryview(batch._buffer)[HEADER_SIZE:])
             batch._pos, batch._decompressed = 0, True
         # Format 0 frames lz4 wrongly, so only the library can read it. That codec expands at most 255-fold.
         elif batch.compression_type and (batch.magic, batch.compression_type) != (0, batch.CODEC_LZ4):

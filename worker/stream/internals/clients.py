@@ -15,6 +15,7 @@ from kafka.structs import ConsumerGroupMetadata
 from worker.events.records import Message
 from worker.stream.compression import Decompressor
 from worker.stream.internals.batches import BoundedBatches, WholeBatches, partition_records
+from worker.stream.internals.receipts import join_open_batch
 from worker.stream.partitioning import partition_of
 
 Positions = dict[TopicPartition, OffsetAndMetadata]
@@ -45,6 +46,10 @@ class Consumer(KafkaConsumer):  # type: ignore[misc]
     def positions(self) -> Positions:
         """For each partition, the offset after all that `poll` has returned or skipped. It never blocks."""
         return dict(self._subscription.all_consumed_offsets())
+
+    def limit_partitions(self, size: int) -> None:
+        """The most bytes of one partition in each answer from now on."""
+        self._fetcher.config["max_partition_fetch_bytes"] = size
 
     def known_partitions(self, topic: str) -> int:
         """How many the topic had when the brokers last said. It never blocks."""
@@ -135,12 +140,13 @@ class Producer(KafkaProducer):  # type: ignore[misc]
                     place = TopicPartition(topic, self._partition(topic, None, None, value, None, value))
                 else:
                     place = topics[topic][partition_of(key, len(topics[topic]))]
-                if message.size > self.config["batch_size"]:
+                if large := message.size > self.config["batch_size"]:
                     self._ensure_valid_record_size(self._estimate_size_in_bytes(key, value, headers))
                 if self.config["transactional_id"] and place not in enrolled:
                     self._transaction_manager.maybe_add_partition_to_transaction(place)
                     enrolled.add(place)
-                yield self._accumulator.append(place, milliseconds, key, value, headers, now)[0]
+                receipt = None if large else join_open_batch(self._accumulator, place, milliseconds, message)
+                yield receipt or self._accumulator.append(place, milliseconds, key, value, headers, now)[0]
         finally:
             self._sender.wakeup()
 
