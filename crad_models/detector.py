@@ -3,6 +3,7 @@
 import math
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
+from itertools import pairwise, starmap
 
 import numpy as np
 import torch
@@ -14,12 +15,13 @@ from crad_models.description import Description
 from crad_models.encoding import Encoder
 from crad_models.features import Features, Floats
 from crad_models.graphs import Graphs, Step
-from crad_models.networks import SCORED_ROWS
+from crad_models.networks import ROW_STEP
 from crad_models.reasons import Reason, field_weights
 from crad_models.scoring import Networks
 
 _CPU = torch.device("cpu")
-_BLOCK_ROWS = {"cpu": SCORED_ROWS, "cuda": 65_536}
+_BLOCK_VALUES, _MOST_STEPS = 2**20, 8  # Larger blocks leave the cache; smaller ones pay more for each call.
+_GPU_BLOCK_ROWS = 65_536
 _EXPLAINED_ROWS = 256
 
 
@@ -41,11 +43,19 @@ def _blocks(count: int, size: int) -> Iterator[slice]:
     return (slice(start, start + size) for start in range(0, count, size))
 
 
+def _scored_blocks(count: int, encoder: Encoder) -> Iterator[slice]:
+    if encoder.device != _CPU:
+        return _blocks(count, _GPU_BLOCK_ROWS)
+    size = ROW_STEP * min(max(_BLOCK_VALUES // (ROW_STEP * len(encoder.field_of_column)), 1), _MOST_STEPS)
+    edges = sorted({*range(0, count, size), count - count % ROW_STEP, count})
+    return starmap(slice, pairwise(edges))
+
+
 @torch.inference_mode()
 def raw_scores(encoder: Encoder, networks: Networks, features: Features) -> tuple[Floats, Floats]:
     """Each event's score and novelty."""
     results = torch.empty(2, len(features), device=encoder.device)
-    for block in _blocks(len(features), _BLOCK_ROWS[encoder.device.type]):
+    for block in _scored_blocks(len(features), encoder):
         results[0, block], results[1, block] = networks.score_and_novelty(encoder(features[block]))
     score, novelty = results.cpu().numpy()
     return score, novelty

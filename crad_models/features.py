@@ -127,7 +127,13 @@ class Features:
         return len(self.numbers)
 
     def __getitem__(self, rows: slice | NDArray[Any]) -> "Features":
-        return Features(self.numbers[rows], tuple(column[rows] for column in self.categories))
+        """If most rows are taken by number, columns that lay together in memory still do: they are read so."""
+        by_column = self.numbers.strides[0] < self.numbers.strides[1]
+        if by_column and isinstance(rows, np.ndarray) and rows.dtype.kind == "i" and 2 * len(rows) > len(self):
+            numbers = self.numbers.T.take(rows, axis=1).T
+        else:
+            numbers = self.numbers[rows]
+        return Features(numbers, tuple(column[rows] for column in self.categories))
 
     def blank(self) -> NDArray[np.bool_]:
         """Which events have no value at all."""

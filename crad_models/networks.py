@@ -8,8 +8,8 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 SLOPE = 0.1
-SCORED_ROWS = 2048
-"""How many a CPU scores at once. oneDNN compiles code for each shape, so it gets only blocks of this one."""
+ROW_STEP = 1024
+"""oneDNN compiles code for each shape, so it gets only multiples of this many rows."""
 
 _BLOCK_ROWS = 4096
 # With AMD's AVX-512, oneDNN multiplies twice as fast as the MKL that PyTorch would call.
@@ -59,7 +59,7 @@ def on_scaled_inputs(layers: Layers, scale: Tensor) -> Layers:
 
 def _linear(rows: Tensor, weight: Tensor, bias: Tensor) -> Tensor:
     """The result's columns are contiguous: PyTorch is several times slower along short rows."""
-    if _HAS_ONEDNN and len(rows) == SCORED_ROWS and rows.is_cpu and torch.is_inference_mode_enabled():
+    if _HAS_ONEDNN and len(rows) and not len(rows) % ROW_STEP and rows.is_cpu and torch.is_inference_mode_enabled():
         product: Tensor = torch.ops.mkldnn._linear_pointwise(weight, rows, None, "none", [], "")
         return product.add_(bias[:, None]).T
     return torch.addmm(bias[:, None], weight, rows.T).T

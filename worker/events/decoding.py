@@ -29,7 +29,7 @@ from worker.events.values import (
 
 UNREADABLE_JSON = (msgspec.DecodeError, RecursionError, UnicodeError)
 
-_NEIGHBOURS = 256  # Those after an unusual record are likely to be written the same way.
+_CLOSE, _MOST_NEIGHBOURS = 8, 256
 
 Faults = dict[int, tuple[Fault, str]]
 
@@ -115,8 +115,8 @@ class EventDecoder:
         faults = self._check(events, missing) | faults
         if faults:
             refusals += (live.refusal(row, *faults[row]) for row in sorted(faults))
-            kept = np.delete(np.arange(len(live)), list(faults))
-            events, missing = events[kept], missing[kept]
+            events = events[np.delete(np.arange(len(live)), list(faults))]
+            missing = events.features.missing()
         return Decoded(_with_ids(events), refusals, tombstones, self._count(events, missing))
 
     def _columns(self, records: Records, faults: Faults) -> packed.Columns:
@@ -124,15 +124,18 @@ class EventDecoder:
         return self._layout.columns(self._packed(records, faults), len(records))
 
     def _packed(self, records: Records, faults: Faults) -> bytearray:
+        """While unusual records come close together, ever more of their neighbours are taken for unusual too."""
         starts, events = records.table[:, VALUE_START], bytearray()
         ends = iter((starts + records.table[:, VALUE_SIZE]).tolist())
         values: Iterator[Any] = map(getitem, repeat(records.data.data), map(slice, starts.tolist(), ends))
+        row = neighbours = 0
         while length_hint(ends):
             try:
                 packed.pack_all(map(self._decode_usual, values), events)
             except UNREADABLE_JSON:
                 unusual = len(records) - length_hint(ends) - 1
-                for row, value in enumerate(chain([records.value(unusual)], islice(values, _NEIGHBOURS)), unusual):
+                neighbours = min(2 * neighbours + 1, _MOST_NEIGHBOURS) if unusual - row < _CLOSE else 0
+                for row, value in enumerate(chain([records.value(unusual)], islice(values, neighbours)), unusual):
                     try:
                         events += packed.pack(self._decode_any(value))
                     except UNREADABLE_JSON as error:
@@ -162,8 +165,8 @@ class EventDecoder:
         suspects = np.flatnonzero(missing[:, 0])
         for row in suspects[missing[suspects].all(axis=1)].tolist():
             faults[row] = Fault.NO_FEATURES, f"it has none of the model's fields, such as `{schema.inputs[0]}`"
-        outsize = (numbers > LARGEST_NUMBER) | (numbers < -LARGEST_NUMBER)
-        for row, column in np.argwhere(outsize).tolist() if outsize.any() else ():
+        for cell in np.flatnonzero((numbers.T > LARGEST_NUMBER) | (numbers.T < -LARGEST_NUMBER)).tolist():
+            column, row = divmod(cell, len(numbers))
             rule = "must be a number, written like 1234.5" if numbers[row, column] == NOT_A_NUMBER else NUMBER_RULE
             faults[row] = Fault.INVALID_FIELD, f"`{schema.numbers[column]}` {rule}"
         if events.times is not None:

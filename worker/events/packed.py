@@ -86,7 +86,7 @@ class Layout:
         texts = [_texts(data, at, width) for at, width in zip(places, self._widths, strict=True)]
         if not strings:
             return Columns(numbers, texts, None)
-        columns, rows = np.nonzero(bits & ~_PLACE == _SPELLED)
+        columns, rows = np.divmod(np.flatnonzero(bits & ~_PLACE == _SPELLED), spacing)
         spelled = _texts(data, (bits[columns, rows] & _PLACE).astype(np.int64), LONGEST_SPELLING + 1)
         return Columns(numbers, texts, Spelled(rows, columns, spelled))
 
