@@ -64,11 +64,13 @@ class Inbox:
         return "Kafka does not answer" if silent else None
 
     def fetch(self) -> Fetched:
-        """One answer of the brokers. While events flow, they hold it back until `max_wait_ms` after the last."""
+        """One answer of the brokers. While events flow, they hold it back so that one comes every `max_wait_ms`."""
         self._consumer.gather(round(1000 * (self._due - time.monotonic())))
         # A join that ends between two polls is thrown away, so it gets long ones.
         if polled := self._poll(_JOINING_POLL_MS if self.rebalancing else _IDLE_POLL_MS):
-            self._due = time.monotonic() + self._batch.max_wait_ms / 1000
+            # Counted from when this one was due, or the time that an answer takes would add to each wait.
+            now, wait = time.monotonic(), self._batch.max_wait_ms / 1000
+            self._due = now + wait - min(max(now - self._due, 0), wait / 2)
         by_topic: dict[str, list[Run]] = {}
         for partition in polled.keys() & self._consumer.assignment():
             by_topic.setdefault(partition.topic, []).extend(item.value for item in polled[partition])

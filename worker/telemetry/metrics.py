@@ -1,5 +1,6 @@
 """Keeps the scorer's metrics. The scoring loop calls this for each micro-batch, so it does no work for each event."""
 
+from collections import Counter as Tally
 from time import perf_counter, time
 
 import torch
@@ -59,8 +60,9 @@ class Metrics:
         (alerted,) = scores.kind.nonzero()
         if len(alerted):
             now, sent = time(), decoded.events.records.table[alerted, TIMESTAMP]
-            for kind, milliseconds in zip(scores.kind[alerted].tolist(), sent.tolist(), strict=True):
-                self._alerts[kind].inc()
+            for kind, alerts in Tally(scores.kind[alerted].tolist()).items():
+                self._alerts[kind].inc(alerts)
+            for milliseconds in sent.tolist():
                 if milliseconds > 0:  # Kafka's oldest format has no timestamps, and a producer's clock may be ahead.
                     self._alert_delay.observe(max(0, now - milliseconds / 1000))
         for refusal in decoded.refusals:
