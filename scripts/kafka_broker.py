@@ -29,14 +29,15 @@ class NoBrokerError(Exception):
 class Broker:
     """One node, which is a controller too. `settings` name the whole cluster."""
 
-    def __init__(self, settings: KafkaSettings, port: int, folder: Path) -> None:
+    def __init__(self, settings: KafkaSettings, port: int, folder: Path, java: list[str]) -> None:
         self.settings = settings
+        self._java = java
         self._port = port
         self._folder = folder
 
     def launch(self) -> None:
         with (self._folder / "log").open("ab") as log:
-            command = [*_java(), "kafka.Kafka", str(self._folder / "server.properties")]
+            command = [*self._java, "kafka.Kafka", str(self._folder / "server.properties")]
             self.process = subprocess.Popen(command, stdin=subprocess.DEVNULL, stdout=log, stderr=log)
 
     def await_port(self) -> None:
@@ -74,7 +75,11 @@ def jars() -> Path:
 
 @contextmanager
 def kafka_cluster(
-    size: int, port: int = 0, overrides: Mapping[str, str] | None = None, formatting: Sequence[str] = ()
+    size: int,
+    port: int = 0,
+    overrides: Mapping[str, str] | None = None,
+    formatting: Sequence[str] = (),
+    lasting: bool = False,
 ) -> Iterator[list[Broker]]:
     """Its data goes when the block ends. `{usual}` in an override stands for the value that it replaces."""
     _require("java")
@@ -88,7 +93,7 @@ def kafka_cluster(
             properties |= {name: value.format(usual=properties.get(name)) for name, value in (overrides or {}).items()}
             (config := folder / "server.properties").write_text("".join(f"{k}={v}\n" for k, v in properties.items()))
             _run(*_java(), "kafka.tools.StorageTool", "format", f"--cluster-id={cluster}", "-c", config, *formatting)
-            brokers.append(Broker(settings, port, folder))
+            brokers.append(Broker(settings, port, folder, _java(lasting)))
         for broker in brokers:
             broker.launch()
             stack.callback(broker.kill)
@@ -105,8 +110,9 @@ def apache_kafka(
         yield broker
 
 
-def _java() -> list[str]:
-    return ["java", "-Xmx1g", "-XX:+UseSerialGC", "-XX:TieredStopAtLevel=1", "-cp", f"{jars()}/*"]
+def _java(lasting: bool = False) -> list[str]:
+    """Java's last tier of compiling slows a start. A lasting broker, as a real one does, gains from it."""
+    return ["java", "-Xmx1g", "-XX:+UseSerialGC", f"-XX:TieredStopAtLevel={4 if lasting else 1}", "-cp", f"{jars()}/*"]
 
 
 def _properties(node: int, port: int, controllers: list[int], data: Path) -> dict[str, str]:

@@ -21,7 +21,7 @@ from pydantic import SecretStr
 from benchmarks.stream.peers.job import Job
 from benchmarks.stream.traffic import SCHEMA_ID, Traffic
 from crad_models.archive import unpack
-from scripts.kafka_broker import apache_kafka
+from scripts.kafka_broker import kafka_cluster
 from scripts.outsider import Outsider
 from worker.demo.process import WorkerProcess, server_variables, worker_process
 from worker.demo.servers import LOOPBACK, child, embedded_redis
@@ -131,7 +131,7 @@ class Arena:
 def open_arena(frameworks: Path | None) -> Iterator[Arena]:
     """The Schema Registry is a folder of its answers, served over HTTP."""
     with ExitStack() as stack:
-        kafka = stack.enter_context(apache_kafka()).settings
+        kafka = stack.enter_context(kafka_cluster(1, lasting=True))[0].settings
         folder = Path(stack.enter_context(tempfile.TemporaryDirectory()))
         registry = stack.enter_context(
             ThreadingHTTPServer((LOOPBACK, 0), partial(_QuietHandler, directory=str(folder)))
