@@ -58,7 +58,9 @@ class Calibration(Frozen):
         return np.array([self.scores, self.percentiles])
 
     def risk(self, score: Floats) -> Floats:
-        return np.asarray(np.interp(score, self._curve[0], self._curve[1]), np.float32)
+        order, risk = score.argsort(), np.empty(len(score), np.float32)  # Sorting is quicker than searching for each.
+        risk[order] = np.interp(score[order], self._curve[0], self._curve[1])
+        return risk
 
     def kinds(self, score: Values, novelty: Values) -> Values:
         """An `AlertKind` for each event, from arrays or tensors. No event is of both kinds."""

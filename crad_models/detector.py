@@ -126,15 +126,13 @@ class Detector:
                 found = field_weights(self.networks, novel, encoded, self._usual_encoded, columns, len(names))
                 weights[block] = found.numpy()
         leading = np.argsort(-weights, axis=1, kind="stable")[:, :most]
-        shares = np.take_along_axis(weights, leading, axis=1).tolist()
-        return [
-            [
-                self._reason(features, row, field, names[field], weight)
-                for field, weight in zip(*pair, strict=True)
-                if weight
-            ]
-            for row, pair in enumerate(zip(leading.tolist(), shares, strict=True))
-        ]
+        shares = np.take_along_axis(weights, leading, axis=1)
+        rows, ranks = shares.nonzero()
+        fields, shares = leading[rows, ranks], shares[rows, ranks]
+        reasons: list[list[Reason]] = [[] for _ in range(len(features))]
+        for row, field, weight in zip(rows.tolist(), fields.tolist(), shares.tolist(), strict=True):
+            reasons[row].append(self._reason(features, row, field, names[field], weight))
+        return reasons
 
     def _reason(self, features: Features, row: int, field: int, name: str, weight: float) -> Reason:
         category = field - self._encoder.number_count

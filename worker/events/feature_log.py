@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from datetime import datetime
+from functools import lru_cache
 from typing import TYPE_CHECKING, Any
 
 import msgspec
@@ -25,6 +26,13 @@ ENTITY = "entity:"
 Arrays = dict[str, NDArray[Any]]
 
 
+@lru_cache(maxsize=1024)
+def _column_type(name: str) -> np.dtype[Any]:
+    if name[:2] not in ("<f", "<i", "<u", "|i", "|S") or not name[2:].isdecimal():
+        raise TypeError(f"{name!r} is no type of column")
+    return np.dtype(name)
+
+
 class Column(msgspec.Struct, array_like=True):
     """An array as numpy's name for its type, such as `<f4` or `|S12`, and its bytes."""
 
@@ -37,9 +45,7 @@ class Column(msgspec.Struct, array_like=True):
 
     def array(self) -> NDArray[Any]:
         try:
-            if self.dtype[:2] not in ("<f", "<i", "<u", "|i", "|S") or not self.dtype[2:].isdecimal():
-                raise TypeError(f"{self.dtype!r} is no type of column")
-            return np.frombuffer(self.data, np.dtype(self.dtype))
+            return np.frombuffer(self.data, _column_type(self.dtype))
         except (TypeError, ValueError) as error:
             raise DamagedError(f"a column cannot be read: {error}") from error
 
