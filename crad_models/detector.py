@@ -22,7 +22,7 @@ from crad_models.scoring import Networks
 _CPU = torch.device("cpu")
 _BLOCK_VALUES, _MOST_STEPS = 2**20, 8  # Larger blocks leave the cache; smaller ones pay more for each call.
 _GPU_BLOCK_ROWS = 65_536
-_EXPLAINED_ROWS = 256
+_EXPLAINED_ROWS = 512
 
 
 @dataclass(frozen=True)

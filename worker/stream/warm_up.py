@@ -3,6 +3,7 @@
 from kafka.record.default_records import DefaultRecordBatchBuilder
 
 from crad_models import Schema
+from worker.events.cards import mask_bytes
 from worker.events.decoding import EventDecoder
 from worker.events.values import CATEGORY_READ
 from worker.stream.partitioning import partition_of
@@ -11,7 +12,7 @@ from worker.stream.runs import find_runs
 
 
 def warm_up() -> None:
-    partition_of(b"key", 1)
+    partition_of(mask_bytes(b"a key that is long enough for a card"), 1)
     builder = DefaultRecordBatchBuilder(2, 0, False, -1, -1, -1, batch_size=1024)
     builder.append(
         0,
