@@ -102,17 +102,24 @@ class Cutter:
         return _Opened(run.part(0, len(payloads)), b"".join(payloads), np.array(ends_at[:-1]), np.array(ends_at[1:]))
 
     def _cut(self, group: list[_Opened], refusals: list[Refusal]) -> Iterator[MicroBatch]:
+        """Each refusal goes with the records around it, so that it is not made twice if later ones are put back."""
         data, shifts = _in_one_buffer(group)
-        tables = [np.empty((0, COLUMNS), np.int64)]
+        tables, placed = [np.empty((0, COLUMNS), np.int64)], [(0, refusal) for refusal in refusals]
         for (run, _, starts, ends), shift in zip(group, shifts, strict=True):
             table, malformed, _ = _cut_run(
                 data, starts + shift, ends + shift, run.batches, run.partition, run.first_wanted
             )
-            refusals += (self._refusal(run, index, "its records are malformed") for index in malformed.tolist())
+            for index in malformed.tolist():
+                before = sum(map(len, tables)) + int(
+                    table[:, OFFSET].searchsorted(run.batches[index, runs.BASE_OFFSET])
+                )
+                placed.append((before, self._refusal(run, index, "its records are malformed")))
             tables.append(table)
         records = Records(self._topic, data, np.concatenate(tables))
-        for start in range(0, max(1, len(records)), self._max_events):
-            yield MicroBatch(records[start : start + self._max_events], [] if start else refusals)
+        last = max(0, len(records) - 1)
+        for start in range(0, last + 1, self._max_events):
+            end = start + self._max_events
+            yield MicroBatch(records[start:end], [each for before, each in placed if start <= min(before, last) < end])
 
     def _refusal(self, run: Run, index: int, why: str) -> Refusal:
         offset, count = run.batches[index, [runs.BASE_OFFSET, runs.COUNT]].tolist()

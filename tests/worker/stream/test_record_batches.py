@@ -78,6 +78,14 @@ def test_a_batch_that_is_cut_short_is_refused_with_its_bytes():
     assert (rows, refusal.fault, refusal.source.offset, refusal.value) == ([], Fault.UNREADABLE_BATCH, 7, batch)
 
 
+@pytest.mark.parametrize(("bad", "holder"), [(0, 0), (3, 1), (4, 2), (6, 2)])
+def test_a_malformed_batch_is_refused_in_the_micro_batch_of_the_records_around_it(bad, holder):
+    batches = [record_batch([(None, b"value")] * 10, base_offset=10 * number) for number in range(7)]
+    batches[bad] = resealed(batches[bad][:-3])
+    micro_batches = Cutter("t", 20).micro_batches(runs_of(batches))
+    assert [len(each.refusals) for each in micro_batches] == [place == holder for place in range(3)]
+
+
 @pytest.mark.parametrize("codec", [1, 2, 3, 4])
 def test_a_batch_that_expands_past_the_limit_is_refused(codec):
     rows, (refusal,) = cut([record_batch([(None, bytes(LARGEST_BATCH))], codec), record_batch([(None, b"next")])])
