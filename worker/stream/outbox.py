@@ -122,12 +122,12 @@ class Outbox:
     def _connect(self) -> Producer:
         return open_producer(self._settings, self._create_topics)
 
-    def _produce(self, some: list[_Pending]) -> None:
+    def _produce(self, some: list[_Pending], share_futures: bool = True) -> None:
         if self._retry_at is not None:
             return
         done = 0
         try:
-            for result in self._producer.send_all(pending.message for pending in some):
+            for result in self._producer.send_all((pending.message for pending in some), share_futures):
                 some[done].result, done = result, done + 1
         except (KafkaError, ValueError) as error:
             self._fail(some[done].message.topic, error)
@@ -149,6 +149,6 @@ class Outbox:
         unconfirmed = [each for each in self._pending if not (each.result and each.result.succeeded())]
         for pending in unconfirmed:
             pending.result = None
-        self._produce(unconfirmed)
+        self._produce(unconfirmed, share_futures=False)  # Or one refused message would repeat others at each try.
         if not self._pending:
             self.failure = None

@@ -1,7 +1,9 @@
 import os
+from collections import Counter
 from contextlib import closing
 
 from worker.events.records import Message
+from worker.stream import outbox as module
 from worker.stream.outbox import Outbox, open_producer
 
 
@@ -27,3 +29,18 @@ def test_a_record_that_is_refused_after_a_split_never_passes_for_delivered(real)
     assert results[40].failed()
     assert len(set(map(id, results))) < 10
     assert all(value in arrived for value, result in zip(values, results, strict=True) if result.succeeded())
+
+
+def test_a_record_that_is_refused_at_each_try_repeats_its_neighbours_only_once(real, monkeypatch):
+    tries, connect = [], Outbox._connect
+    monkeypatch.setattr(module, "_RETRY_SECONDS", 1)
+    monkeypatch.setattr(Outbox, "_connect", lambda self: tries.append(self) or connect(self))
+    real.create_input(1, {"max.message.bytes": "20000"})
+    values = [os.urandom(30_000 if number == 9 else 100) for number in range(10)]
+    with closing(Outbox(real.settings.kafka)) as outbox:
+        outbox.send(Message(real.topics.input, b"key", value) for value in values)
+        while len(tries) < 5:
+            assert not outbox.wait(0.1)
+    arrived = Counter(each.value() for each in real.outsider.read(real.topics.input))
+    assert arrived.keys() == set(values[:9])
+    assert max(arrived.values()) <= 2

@@ -126,8 +126,11 @@ class Producer(KafkaProducer):  # type: ignore[misc]
         super().__init__(**options)
         self._metadata.config[_AUTO_CREATE] = create_topics
 
-    def send_all(self, messages: Iterable[Message]) -> Iterator[Future]:
-        """What `send` does for each, but it looks each topic up once and wakes the sending thread only at the end."""
+    def send_all(self, messages: Iterable[Message], share_futures: bool = True) -> Iterator[Future]:
+        """What `send` does for each, but it looks each topic up once and wakes the sending thread only at the end.
+
+        A shared future fails if any of its messages does, though others may have arrived.
+        """
         topics: dict[str, list[TopicPartition]] = {}
         enrolled, now, milliseconds = set(), time.monotonic(), round(1000 * time.time())
         try:
@@ -145,7 +148,9 @@ class Producer(KafkaProducer):  # type: ignore[misc]
                 if self.config["transactional_id"] and place not in enrolled:
                     self._transaction_manager.maybe_add_partition_to_transaction(place)
                     enrolled.add(place)
-                receipt = None if large else join_open_batch(self._accumulator, place, milliseconds, message)
+                receipt = (
+                    share_futures and not large and join_open_batch(self._accumulator, place, milliseconds, message)
+                )
                 yield receipt or self._accumulator.append(place, milliseconds, key, value, headers, now)[0]
         finally:
             self._sender.wakeup()
