@@ -91,7 +91,8 @@ class Encoder:
         scaled, flags, one_hot, bins = encoded.split_with_sizes(self._widths)
 
         missing = torch.ne(values, values, out=scaled)  # PyTorch is several times slower with booleans.
-        torch.index_select(missing, 0, self._flagged, out=flags)
+        if len(flags):
+            torch.index_select(missing, 0, self._flagged, out=flags)
         values = values.nan_to_num().addcmul_(missing, self._median)
         distance = (values - self._median).div_(self._spread)
         # On some CPUs `log1p` takes as long as the widest layer.

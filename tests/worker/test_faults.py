@@ -18,6 +18,7 @@ import redis
 from confluent_kafka import TopicPartition
 from kafka.errors import KafkaTimeoutError
 
+from crad_models import Detector, dump_model
 from scripts.chaos.checker import account
 from scripts.chaos.traffic import Traffic
 from tests.conftest import lacking
@@ -25,9 +26,11 @@ from tests.deployment import as_records
 from worker import scorer
 from worker.demo.process import worker_process
 from worker.demo.servers import embedded_redis, free_port
+from worker.events.feature_log import read_log
 from worker.scorer import Scorer
 from worker.service import Service
 from worker.settings import BatchSettings, MetricsSettings
+from worker.stream.checkpoint import Checkpoint
 from worker.stream.internals import Producer
 from worker.telemetry import health
 
@@ -120,6 +123,43 @@ def test_commits_of_unknown_outcome_and_work_put_back_repeat_nothing(ready, paym
     running.result()
     found = account(ready.outsider, ready.topics, {}, {})
     assert (found.problems, found.repeats, next(calls) > 6) == ({}, {}, True)
+
+
+def test_offsets_wait_for_held_rows_which_a_new_model_and_a_stop_release(ready, crad, model, payments, monkeypatch):
+    monkeypatch.setattr(Checkpoint, "seconds_between_marks", 1000)
+    service = Service(ready.settings.model_copy(update={"metrics": MetricsSettings(port=0)}), Event())
+    events = as_records(payments.head(200))
+    described = model.detector.description.model_copy(
+        update={"event_schema": model.detector.schema.model_copy(update={"time_zone": "Europe/Oslo"})}
+    )
+    Path("other.crad").write_bytes(dump_model(Detector(described, model.detector.networks)))
+
+    def until(condition):
+        while not condition() and not running.done():
+            time.sleep(0.1)
+
+    def scored():
+        return service.metrics.registry.get_sample_value("crad_events_scored_total")
+
+    with ThreadPoolExecutor() as pool, ExitStack() as stack:
+        stack.callback(service.stop.set)
+        running = pool.submit(service.run, scorer=True, trainer=False)
+        until(lambda: not service.health.not_ready())
+        ready.send(events[:100])
+        until(lambda: scored() == 100)
+        time.sleep(1)  # Long enough for a commit.
+        assert (ready.committed(), ready.outsider.read(ready.topics.scored)) == (0, [])
+        assert crad("models", "publish", "other.crad").status == 0
+        until(lambda: ready.committed() == 100)
+        ready.send(events[100:])
+        until(lambda: scored() == 200)
+    running.result()
+    logged = [read_log(each.value()) for each in ready.outsider.read(ready.topics.scored)]
+    assert sorted((each.model_version == model.version, len(each.rows())) for each in logged) == [
+        (False, 100),
+        (True, 100),
+    ]
+    assert ready.committed() == 200
 
 
 def test_offsets_that_retention_took_are_counted_and_reading_goes_on(real, crad, model_file, payments):

@@ -140,7 +140,7 @@ def _in_words(reason: Reason, behaviour: Column | None) -> AlertReason:
         text = in_words(behaviour, value, usual)
     else:
         text = f"{reason.field} is {_spoken(value)}; usually {usually}"
-    return AlertReason(reason.field, value, usual, usual_range, round(1000 * reason.weight) / 1000, text)
+    return AlertReason(reason.field, value, usual, usual_range, round(reason.weight, 3), text)
 
 
 @lru_cache(maxsize=4096)

@@ -1,7 +1,7 @@
 """Decides which messages scored micro-batches give rise to, and when."""
 
 from collections.abc import Iterator
-from datetime import datetime
+from datetime import UTC, datetime
 
 from crad_models import Model, Scores
 from worker.events.alerts import AlertWriter
@@ -24,7 +24,7 @@ class Router:
         self._size_limit = size_limit
         self._alerts = AlertWriter(model, settings.alerts, settings.topics.alerts, size_limit)
         self._held: dict[str, list[Rows]] = {}
-        self._count = 0
+        self._count, self._since = 0, datetime.now(UTC)
 
     def route(self, events: Events, scores: Scores, refusals: list[Refusal], now: datetime) -> Iterator[Message]:
         yield from self._alerts.messages(events, scores, now)

@@ -1,5 +1,6 @@
 """Holds the whole-batch path to kafka-python's ordinary one."""
 
+import os
 import time
 from contextlib import closing
 
@@ -73,6 +74,12 @@ def test_every_codec_from_two_clients_and_a_start_inside_a_batch(real, timestamp
                 other.send(real.topics.input, value, key, [("trace", b"1")])
     assert len(same_rows(real)) == 5 * 152
     assert len(same_rows(real, start=200)) == 5 * 152 - 200
+
+
+def test_responses_that_take_many_reads_and_are_not_copied(real):
+    real.create_input(1)
+    real.send([(b"%d" % size, os.urandom(size)) for size in (65_000, 66_000, 10, 900_000)], batch_num_messages=1)
+    assert [len(row[3]) for row in same_rows(real)] == [65_000, 66_000, 10, 900_000]
 
 
 def test_aborted_transactions_are_skipped(real):
