@@ -4,6 +4,8 @@ from collections.abc import Iterator
 from dataclasses import replace
 from datetime import datetime
 from functools import lru_cache
+from types import NoneType
+from typing import get_args
 
 import numpy as np
 
@@ -31,12 +33,10 @@ class WireDecoder(EventDecoder):
         super().__init__(schema)
         self._transcoder = transcoder
         # What JSON may hold in each field. Anything else gets its reason for a dead letter from the JSON decoder.
-        self._kinds: dict[str, set[type]] = {name: {str, int, float, bool} for name in schema.numbers}
-        self._kinds |= {name: {str, int, bool} for name in self._widths}
-        if schema.id_field:
-            self._kinds[schema.id_field] = {str, int}
+        types = self._types(float | int | bool | str, int)
+        self._kinds: dict[str, set[type]] = {name: set(get_args(each)) - {NoneType} for name, each in types.items()}
         if schema.time_field:
-            self._kinds[schema.time_field] = {str, int, float, datetime}
+            self._kinds[schema.time_field] |= {int, datetime}  # JSON has these as a number and as text.
         self._plan = lru_cache(maxsize=256)(lambda reader, head: reader.plan(head, self._tree))
         scanning.warm_up()
 
