@@ -52,7 +52,7 @@ def _novelty_slopes(networks: Networks, start: Tensor, change: Tensor) -> Tensor
 
 
 def _score_slopes(gad: Layers, start: Tensor, change: Tensor) -> Tensor:
-    """Up to a factor. Most alerts need these, and autograd takes three times as long over them.
+    """Up to a factor. Most alerts need these, and autograd is slower over them.
 
     The first layer is most of the work, and keeps a line straight, so only the line's ends pass through it.
     """

@@ -21,7 +21,7 @@ from worker.events.paths import Tree
 from worker.events.values import LONGEST_SPELLING
 
 _FIXSTR, _NIL, _FALSE, _TRUE, _FLOAT64 = 0xA0, 0xC0, 0xC2, 0xC3, 0xCB
-_UINT8, _INT8, _STR8, _ARRAY16, _MAP16, _NEGATIVE_FIXINT = 0xCC, 0xD0, 0xD9, 0xDC, 0xDE, 0xE0
+_UINT8, _INT8, _STR8, _ARRAY16, _MAP16 = 0xCC, 0xD0, 0xD9, 0xDC, 0xDE
 _LONGEST_INTEGER = 20
 _FALSE_TEXT, _TRUE_TEXT = np.frombuffer(b"false", np.uint8), np.frombuffer(b"true", np.uint8)
 _ZERO, _MINUS = b"0-"
