@@ -3,7 +3,7 @@
 import math
 from enum import IntEnum
 from functools import cached_property
-from typing import Any, Self, TypeVar, cast
+from typing import Any, Self, cast
 
 import numpy as np
 from numpy.typing import NDArray
@@ -16,8 +16,6 @@ from crad_models.frozen import Frozen
 _LEVELS = np.concatenate([np.linspace(0, 0.9, 90, endpoint=False), 1 - np.geomspace(0.1, 1e-6, 200), [1]])
 _TIE = 1e-4  # Scores within this share of each other count as tied: rounding must not decide an alert.
 _LARGEST_TOP_TIE = 0.05
-
-Values = TypeVar("Values", bound=Any)
 
 
 class AlertKind(IntEnum):
@@ -62,7 +60,7 @@ class Calibration(Frozen):
         risk[order] = np.interp(score[order], self._curve[0], self._curve[1])
         return risk
 
-    def kinds(self, score: Values, novelty: Values) -> Values:
+    def kinds[Values: Any](self, score: Values, novelty: Values) -> Values:
         """An `AlertKind` for each event, from arrays or tensors. No event is of both kinds."""
         novel = (novelty > (math.inf if self.novelty_cutoff is None else self.novelty_cutoff)) & (
             score <= min(self.familiar_score, self.score_cutoff)
@@ -91,7 +89,9 @@ def calibrate(score: Floats, novelty: Floats, budget: AlertBudget, of_fraud: Flo
     top = int(np.count_nonzero(score >= score.max() * (1 - 2 * _TIE)))
     if not (score > score_cutoff).any() and top <= _LARGEST_TOP_TIE * len(score):
         score_cutoff = cutoff(score, top)  # Going over the budget is better than a model that never alerts.
-    familiar = min(score_cutoff, cutoff(score, (score > np.median(of_fraud)).sum())) if len(of_fraud) else score_cutoff
+    familiar = score_cutoff
+    if len(of_fraud):
+        familiar = min(score_cutoff, cutoff(score, int((score > np.median(of_fraud)).sum())))
     quiet = novelty[score <= familiar]
     quantiles = np.quantile(score.astype(np.float64), _LEVELS)
     distinct, first = np.unique(quantiles, return_index=True)

@@ -39,7 +39,7 @@ class Change(NamedTuple):
     sureness: float
 
     @classmethod
-    def between(cls, champion: Mask, challenger: Mask, weights: NDArray[np.float64] | float = 1) -> "Change":
+    def between(cls, champion: Mask, challenger: Mask, weights: NDArray[np.float64] | float = 1) -> Change:
         """A paired test: only the events on which the two differ count as evidence."""
         weights = np.broadcast_to(weights, champion.shape)
         differences = weights * (challenger.astype(np.float64) - champion)
@@ -171,7 +171,7 @@ class Gate:
     def _weights(self) -> NDArray[np.float64]:
         """Fraud that raised no alert is labelled less often, so it counts for more, up to a half of the whole."""
         missed = self.fraud.missed
-        return np.where(missed, np.clip((~missed).sum() / max(1, missed.sum()), 1, _MOST_MISSED_WEIGHT), 1.0)
+        return np.where(missed, np.clip((~missed).sum() / max(1, int(missed.sum())), 1, _MOST_MISSED_WEIGHT), 1.0)
 
     @cached_property
     def _recall(self) -> Change:
