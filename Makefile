@@ -1,4 +1,5 @@
 PYTHON ?= python3
+PEERS_PYTHON ?= python3.12
 BIN := .venv/bin
 READY := .venv/.installed
 PEERS := .venv/peers
@@ -35,8 +36,8 @@ lint: $(READY)
 check-deploy: $(READY)
 	$(BIN)/python -m scripts.check_deploy
 
-bench: $(PEERS)
-	$(STREAM) --frameworks $(PEERS) backlog latency sharing $(ARGS)
+bench: $(PEERS)/.installed
+	$(STREAM) --frameworks $(PEERS)/bin/python backlog latency sharing $(ARGS)
 
 bench-cliffs: $(READY)
 	$(STREAM) cliffs $(ARGS)
@@ -66,19 +67,27 @@ generated: $(READY)
 	$(BIN)/python -m scripts.json_schemas
 	$(BIN)/python -m scripts.metrics_table
 
-constraints: $(READY)
-	$(BIN)/uv pip compile pyproject.toml --quiet --all-extras --universal --python-version 3.11 \
+# It needs only uv: a changed dependency may not install until the pins are rewritten.
+constraints: $(if $(wildcard $(BIN)/uv),,$(READY))
+	$(BIN)/uv pip compile pyproject.toml --quiet --all-extras --universal --python-version 3.15 \
 		--no-header --no-annotate --output-file constraints.txt $(ARGS)
 
-# Quix Streams needs an older confluent-kafka than crad does, so the frameworks get a folder of their own.
-$(PEERS): $(READY) benchmarks/stream/peers/requirements.txt
-	$(BIN)/uv pip install --quiet --python $(BIN)/python --target $@ --requirement benchmarks/stream/peers/requirements.txt
+# Bytewax and Quix Streams have no builds for crad's Python, so they get an environment of their own. They parse and
+# score with the same releases as crad. PYENV_VERSION keeps pyenv, if it is in use, from following .python-version.
+$(PEERS)/.installed: $(READY) benchmarks/stream/peers/requirements.txt
+	PYENV_VERSION=3.12 $(PEERS_PYTHON) -m venv --clear --without-pip $(PEERS) \
+		|| { echo "the frameworks need Python 3.12: make PEERS_PYTHON=/path/to/python3.12 ..." >&2; exit 1; }
+	grep -E '^(msgspec|numpy|safetensors|torch)==' constraints.txt | $(BIN)/uv pip install --quiet \
+		--python $(PEERS)/bin/python --requirement - --requirement benchmarks/stream/peers/requirements.txt
 	touch $@
+
+# An environment that an older Python built cannot be upgraded in place.
+CLEAR_IF_OLD = $(shell $(BIN)/python -c 'import sys; print("--clear" * (sys.version_info < (3, 15)))' 2>/dev/null)
 
 # uv installs torch in seconds. pip takes minutes, but reads pip.conf, which a private index may need.
 $(READY): pyproject.toml constraints.txt
-	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "crad needs Python 3.11+: make PYTHON=python3.12 ...")'
-	$(PYTHON) -m venv .venv
+	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 15) and "crad needs Python 3.15+: make PYTHON=python3.15 ...")'
+	$(PYTHON) -m venv $(CLEAR_IF_OLD) .venv
 	$(BIN)/python -m pip install --quiet --disable-pip-version-check uv
 	$(BIN)/uv pip install --quiet --python $(BIN)/python $(PACKAGES) || $(BIN)/python -m pip install $(PACKAGES)
 	touch $@

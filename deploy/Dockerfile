@@ -1,7 +1,7 @@
 # From the repository's root:
 #   docker build -f deploy/Dockerfile -t crad .
 #   docker build -f deploy/Dockerfile -t crad:cuda --build-arg TORCH_BACKEND=cu132 .
-ARG BASE=python:3.11-slim-bookworm
+ARG BASE=python:3.15-slim-trixie
 
 FROM ${BASE} AS build
 # A value of uv's --torch-backend. If it is empty, PyTorch comes from the same index as the rest.
@@ -23,8 +23,8 @@ COPY worker worker
 RUN uv pip install ${INDEX_URL:+--default-index "$INDEX_URL"} --no-deps .
 
 FROM ${BASE}
-# A trainer that is killed orphans its refit, which tini then reaps.
-RUN apt-get update && apt-get install -y --no-install-recommends tini && rm -rf /var/lib/apt/lists/* \
+# A trainer that is killed orphans its refit, which tini then reaps. LightGBM's wheel needs libgomp.
+RUN apt-get update && apt-get install -y --no-install-recommends libgomp1 tini && rm -rf /var/lib/apt/lists/* \
     && groupadd --gid 10001 crad && useradd --uid 10001 --gid crad --home-dir /tmp --shell /usr/sbin/nologin crad
 COPY --from=build /opt/crad /opt/crad
 ENV PATH=/opt/crad/bin:$PATH

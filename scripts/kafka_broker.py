@@ -136,7 +136,7 @@ def _properties(node: int, port: int, controllers: list[int], data: Path) -> dic
 
 def _require(program: str) -> None:
     if not shutil.which(program):
-        raise NoBrokerError(f"Apache Kafka needs Java 17 and Maven, and `{program}` is not on PATH")
+        raise NoBrokerError(f"Apache Kafka needs Java 25 and Maven, and `{program}` is not on PATH")
 
 
 def _run(program: str, *arguments: str | Path) -> None:

@@ -11,20 +11,18 @@ import statistics
 from collections.abc import Callable, Iterable
 from dataclasses import astuple
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 from benchmarks.stream import backlog, latency, report
 from benchmarks.stream.arena import BORROWING, CONFLUENT, CRAD, PEERS, WORKERS, Arena, open_arena
 from benchmarks.stream.cases import CLIFFS, USUAL
 from benchmarks.stream.traffic import Traffic
 
-Figures = TypeVar("Figures", backlog.Throughput, latency.Latency)
-
 _RATES = 1000, 20_000
 _DURING_REFIT = "crad, during a refit"
 
 
-def _median(rounds: list[Figures]) -> dict[str, float]:
+def _median[Figures: (backlog.Throughput, latency.Latency)](rounds: list[Figures]) -> dict[str, float]:
     columns = zip(*map(astuple, rounds), strict=True)
     return dict(zip(vars(rounds[0]), map(statistics.median, columns), strict=True))
 
@@ -85,7 +83,7 @@ def main() -> None:
     parts = {"backlog": _backlog, "latency": _latency, "sharing": _sharing, "cliffs": _cliffs}
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("parts", nargs="+", choices=list(parts))
-    parser.add_argument("--frameworks", type=Path, help="a folder in which peers/requirements.txt is installed")
+    parser.add_argument("--frameworks", type=Path, metavar="PYTHON", help="one that has Bytewax and Quix Streams")
     parser.add_argument("--events", type=int, default=3_000_000, help="in the backlog; cliffs take a third")
     parser.add_argument("--seconds", type=float, default=6, help="at each steady rate")
     parser.add_argument("--rounds", type=int, default=3)
@@ -93,6 +91,8 @@ def main() -> None:
     parser.add_argument("--json", type=Path, help="a file for the figures")
     parser.add_argument("--chart", type=Path, help="an SVG file for the backlog's chart")
     args = parser.parse_args()
+    if {"backlog", "latency"} & set(args.parts) and not args.frameworks:
+        parser.error("backlog and latency need --frameworks; `make bench` builds .venv/peers/bin/python for it")
     figures: dict[str, Any] = {}
     with open_arena(args.frameworks) as arena:
         for part in args.parts:

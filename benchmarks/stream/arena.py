@@ -52,7 +52,7 @@ class Run:
 
     contender: str
     name: str
-    process: "subprocess.Popen[bytes]"
+    process: subprocess.Popen[bytes]
     worker: WorkerProcess | None = None
 
     def wait_until(self, condition: Callable[[], object], pause: float = 0.05) -> None:
@@ -70,7 +70,7 @@ class _QuietHandler(SimpleHTTPRequestHandler):
 
 @dataclass(frozen=True)
 class Arena:
-    """`frameworks` is a folder with Quix Streams and Bytewax, which need another confluent-kafka than crad does."""
+    """`frameworks` is the Python that has Quix Streams and Bytewax, which have no builds for crad's."""
 
     kafka: KafkaSettings
     outsider: Outsider
@@ -105,14 +105,9 @@ class Arena:
             return
         servers, model_file, wire = self.kafka.bootstrap_servers, str(self.folder / "model.crad"), traffic.case.wire
         job = Job(servers, topic, name, model_file, wire, traffic.writer_schema, live, contender == BORROWING)
-        path = {"PYTHONPATH": str(self.frameworks)} if PEERS[contender] in _FRAMEWORKS else {}
-        command = [
-            sys.executable,
-            "-m",
-            f"benchmarks.stream.peers.{PEERS[contender]}",
-            msgspec.json.encode(job).decode(),
-        ]
-        with child(command, env=os.environ | {"OMP_NUM_THREADS": "1"} | path) as process:
+        python = str(self.frameworks) if PEERS[contender] in _FRAMEWORKS else sys.executable
+        command = [python, "-m", f"benchmarks.stream.peers.{PEERS[contender]}", msgspec.json.encode(job).decode()]
+        with child(command, env=os.environ | {"OMP_NUM_THREADS": "1"}) as process:
             yield Run(contender, name, process)
 
     def _variables(self, traffic: Traffic, topic: str, name: str) -> dict[str, str]:

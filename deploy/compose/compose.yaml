@@ -10,7 +10,7 @@ x-lasting: &lasting
 services:
   kafka:
     <<: *lasting
-    image: &kafka apache/kafka:4.3.1
+    image: &kafka apache/kafka:4.4.0
     environment:
       KAFKA_NODE_ID: 1
       KAFKA_PROCESS_ROLES: broker,controller
