@@ -46,7 +46,7 @@ class Task:
     seed: int
 
     @classmethod
-    def read(cls, folder: Path) -> "Task":
+    def read(cls, folder: Path) -> Task:
         train, test = read_table(folder / "train.parquet"), read_table(folder / "test.parquet")
         truth = pl.read_parquet(folder / "truth.parquet")
         return cls(train, test, test.frame.join(truth, on="event_id", maintain_order="left"), int(folder.name))

@@ -2,7 +2,6 @@
 
 from functools import cache
 from types import ModuleType
-from typing import TypeVar
 
 import msgspec
 
@@ -17,9 +16,6 @@ class Versioned(msgspec.Struct, kw_only=True):
     schema_version: int = 1
 
 
-Stored = TypeVar("Stored", bound=Versioned)
-
-
 class DamagedError(CradError):
     """The bytes are not what crad wrote."""
 
@@ -28,7 +24,9 @@ class NewerError(CradError):
     """A later release wrote it. Unlike damage, it must be neither passed over nor replaced."""
 
 
-def read_stored(data: bytes, kind: type[Stored], what: str, codec: ModuleType = msgspec.msgpack) -> Stored:
+def read_stored[Stored: Versioned](
+    data: bytes, kind: type[Stored], what: str, codec: ModuleType = msgspec.msgpack
+) -> Stored:
     try:
         stored: Stored = codec.decode(data, type=kind)
     except _UNREADABLE as error:

@@ -6,7 +6,6 @@ from collections.abc import Callable
 from contextlib import ExitStack, closing, suppress
 from dataclasses import dataclass, field
 from threading import Event
-from typing import TypeVar
 
 from crad_models import ModelError
 from crad_models.device import choose_device
@@ -28,7 +27,6 @@ from worker.trainer.supervisor import Supervisor
 
 log = logging.getLogger(__name__)
 
-Result = TypeVar("Result")
 
 _RETRY_SECONDS = 0.5
 _OBJECTS_BETWEEN_COLLECTIONS = 50_000  # More than a micro-batch's alerts hold, so they die uncollected.
@@ -82,7 +80,7 @@ class Service:
             if not scorer.run(models.current, self.stop):
                 raise CradError("stopped before Kafka confirmed the last events; they will be scored again")
 
-    def _patiently(self, step: Callable[[], Result]) -> Result:
+    def _patiently[Result](self, step: Callable[[], Result]) -> Result:
         while not self.stop.is_set():
             try:
                 return step()

@@ -46,7 +46,7 @@ class Entities(NamedTuple):
 class Activity:
     """`since` is when the history that it has seen begins. An entity that is new to it is looked up in `seed`."""
 
-    def __init__(self, behaviour: Behaviour, seed: "Activity | None" = None) -> None:
+    def __init__(self, behaviour: Behaviour, seed: Activity | None = None) -> None:
         self.behaviour = behaviour
         self._spans = np.array(behaviour.spans, np.float64)
         self._width = len(behaviour.activity_columns)
@@ -61,8 +61,8 @@ class Activity:
 
     @classmethod
     def of(
-        cls, behaviour: Behaviour, since: float, arrays: Mapping[str, NDArray[Any]], seed: "Activity | None" = None
-    ) -> "Activity":
+        cls, behaviour: Behaviour, since: float, arrays: Mapping[str, NDArray[Any]], seed: Activity | None = None
+    ) -> Activity:
         """From the `arrays` of another."""
         activity = cls(behaviour, seed)
         activity.since, activity._opening = since, arrays["opening"]

@@ -26,9 +26,7 @@ class Sightings:
     hashes: dict[str, Hashes]
 
     @classmethod
-    def of(
-        cls, schema: Schema, features: Features, times: Times, texts: Mapping[str, Texts], key: Hashes
-    ) -> "Sightings":
+    def of(cls, schema: Schema, features: Features, times: Times, texts: Mapping[str, Texts], key: Hashes) -> Sightings:
         assert schema.behaviour
         amount, entities = schema.behaviour.amount, schema.behaviour.entities
         return cls(
@@ -38,17 +36,17 @@ class Sightings:
         )
 
     @classmethod
-    def of_events(cls, schema: Schema, events: Events, key: Hashes) -> "Sightings":
+    def of_events(cls, schema: Schema, events: Events, key: Hashes) -> Sightings:
         assert events.times is not None
         return cls.of(schema, events.features, events.times, events.compared, key)
 
     def __len__(self) -> int:
         return len(self.times)
 
-    def __getitem__(self, rows: slice | NDArray[Any]) -> "Sightings":
+    def __getitem__(self, rows: slice | NDArray[Any]) -> Sightings:
         return Sightings(self.times[rows], self.amounts[rows], {name: each[rows] for name, each in self.hashes.items()})
 
-    def __add__(self, later: "Sightings") -> "Sightings":
+    def __add__(self, later: Sightings) -> Sightings:
         return Sightings(
             np.concatenate([self.times, later.times]),
             np.concatenate([self.amounts, later.amounts]),

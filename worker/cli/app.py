@@ -1,14 +1,33 @@
-"""The commands and their options. Each imports what it needs when it runs, so that `--help` is quick."""
+"""The commands and their options. Each loads its code when it runs, so that `--help` is quick."""
 
 import os
 import sys
 from enum import StrEnum
 from pathlib import Path
 from typing import Annotated
+lazy from importlib import metadata
 
 import typer
 
 from worker.errors import CradError
+lazy from worker.cli.demo import demo as _demo
+lazy from worker.cli.doctor import doctor as _doctor
+lazy from worker.cli.evaluate import evaluate as _evaluate
+lazy from worker.cli.fit import fit as _fit
+lazy from worker.cli.init import init as _init
+lazy from worker.cli.label import label as _label
+lazy from worker.cli.label import labels as _labels
+lazy from worker.cli.models import export as _export
+lazy from worker.cli.models import list_models as _list_models
+lazy from worker.cli.models import publish as _publish
+lazy from worker.cli.models import rollback as _rollback
+lazy from worker.cli.models import show as _show
+lazy from worker.cli.refit import refit as _refit
+lazy from worker.cli.replay import replay as _replay
+lazy from worker.cli.resend import resend as _resend
+lazy from worker.cli.run import run as _run
+lazy from worker.cli.score import score as _score
+lazy from worker.cli.seed import seed as _seed
 
 _FILES, _STREAM, _LEARNING = "With files alone", "With Kafka and Redis", "Feedback and models"
 
@@ -50,9 +69,7 @@ class Unlabelled(StrEnum):
 
 def _show_version(asked: bool) -> None:
     if asked:
-        from importlib.metadata import version
-
-        typer.echo(f"crad {version('crad')}")
+        typer.echo(f"crad {metadata.version('crad')}")
         raise typer.Exit
 
 
@@ -82,9 +99,7 @@ def demo(
 
     It ends by itself, with status 1 if the alerts fail its checks. It never touches your Kafka or Redis.
     """
-    from worker.cli.demo import demo
-
-    demo(config, data, seed, summary)
+    _demo(config, data, seed, summary)
 
 
 @app.command(rich_help_panel=_FILES, epilog=_examples("init history.csv"))
@@ -93,9 +108,7 @@ def init(file: EventFile, config: Config = None) -> None:
 
     It guesses the id, time, label, numbers and categories. Read the file before you fit. It overwrites nothing.
     """
-    from worker.cli.init import init
-
-    init(config, file)
+    _init(config, file)
 
 
 @app.command(rich_help_panel=_FILES, epilog=_examples("fit history.csv --out model.crad", "fit history.csv --publish"))
@@ -111,9 +124,7 @@ def fit(
 
     The `label` column holds fraud, legit, low_risk, 1, 0 or nothing. Give --out, --publish (needs Redis), or both.
     """
-    from worker.cli.fit import fit
-
-    fit(config, file, out, seed, publish, history)
+    _fit(config, file, out, seed, publish, history)
 
 
 @app.command(rich_help_panel=_FILES, epilog=_examples("score model.crad today.csv --out scores.csv"))
@@ -128,9 +139,7 @@ def score(
 
     Each row gets event_id, score, novelty, risk and alert.
     """
-    from worker.cli.score import score
-
-    score(config, model, file, out, history)
+    _score(config, model, file, out, history)
 
 
 @app.command(rich_help_panel=_FILES, epilog=_examples("evaluate model.crad later.csv --report report.html"))
@@ -148,9 +157,7 @@ def evaluate(
 
     Give it a whole stretch of traffic from after the file that the model was fitted on.
     """
-    from worker.cli.evaluate import evaluate
-
-    evaluate(config, model, file, report, history, skip_unlabelled=unlabelled is Unlabelled.SKIP)
+    _evaluate(config, model, file, report, history, skip_unlabelled=unlabelled is Unlabelled.SKIP)
 
 
 @app.command(rich_help_panel=_STREAM, epilog=_examples("doctor", "doctor --events-per-day 2000000"))
@@ -164,9 +171,7 @@ def doctor(
 
     It says what to mend, and what to expect in alerts and disk. It changes nothing. A failure gives status 1.
     """
-    from worker.cli.doctor import doctor
-
-    doctor(config, events_per_day)
+    _doctor(config, events_per_day)
 
 
 @app.command(rich_help_panel=_STREAM, epilog=_examples("seed history.csv", "seed history.csv --model next.crad"))
@@ -179,9 +184,7 @@ def seed(
 
     It replaces all that they knew, so the file should reach up to what the input topic holds.
     """
-    from worker.cli.seed import seed
-
-    seed(config, file, model)
+    _seed(config, file, model)
 
 
 @app.command(rich_help_panel=_STREAM, epilog=_examples("run", "run --role scorer"))
@@ -193,9 +196,7 @@ def run(
 
     It waits for servers that are not up, and serves /metrics, /healthz and /readyz on metrics.port.
     """
-    from worker.cli.run import run
-
-    run(config, scorer=role is not Role.TRAINER, trainer=role is not Role.SCORER)
+    _run(config, scorer=role is not Role.TRAINER, trainer=role is not Role.SCORER)
 
 
 @app.command(
@@ -214,9 +215,7 @@ def label(
 
     A file has the columns event_id and label. A chargeback outranks an analyst; otherwise the later verdict wins.
     """
-    from worker.cli.label import label
-
-    label(config, subject, verdict, source and source.value, analyst)
+    _label(config, subject, verdict, source and source.value, analyst)
 
 
 @app.command(rich_help_panel=_LEARNING, epilog=_examples("labels", "labels --unmatched"))
@@ -225,9 +224,7 @@ def labels(
     config: Config = None,
 ) -> None:
     """Count the labels that feedback has given."""
-    from worker.cli.label import labels
-
-    labels(config, unmatched)
+    _labels(config, unmatched)
 
 
 @app.command(rich_help_panel=_LEARNING, epilog=_examples("refit"))
@@ -236,9 +233,7 @@ def refit(seed: Seed = 0, config: Config = None) -> None:
 
     The new model serves only if it passes the gate. The exit status is 0 whatever the verdict.
     """
-    from worker.cli.refit import refit
-
-    refit(config, seed)
+    _refit(config, seed)
 
 
 @app.command(rich_help_panel=_STREAM, epilog=_examples("replay today.csv --topic transactions --rate 1000"))
@@ -253,9 +248,7 @@ def replay(
 
     Labels are left out. The whole file is checked before anything is sent.
     """
-    from worker.cli.replay import replay
-
-    replay(config, file, topic, key, rate)
+    _replay(config, file, topic, key, rate)
 
 
 @app.command(rich_help_panel=_STREAM, epilog=_examples("resend --dry-run", "resend"))
@@ -268,9 +261,7 @@ def resend(
 
     Mend their cause first. They go through a topic of crad's own, never the input topic.
     """
-    from worker.cli.resend import resend
-
-    resend(config, again, dry_run)
+    _resend(config, again, dry_run)
 
 
 @models.command(epilog=_examples("models publish model.crad"))
@@ -282,9 +273,7 @@ def publish(
 
     It does not go through the gate. Running workers take it up within seconds.
     """
-    from worker.cli.models import publish
-
-    publish(config, model)
+    _publish(config, model)
 
 
 @models.command(epilog=_examples("models show"))
@@ -293,9 +282,7 @@ def show(
     config: Config = None,
 ) -> None:
     """Show what a model learned from, and the gate's verdicts with their figures."""
-    from worker.cli.models import show
-
-    show(config, version)
+    _show(config, version)
 
 
 @models.command(epilog=_examples("models export --out serving.crad"))
@@ -305,9 +292,7 @@ def export(
     config: Config = None,
 ) -> None:
     """Write a stored model to a file, for `crad evaluate` or `crad score`."""
-    from worker.cli.models import export
-
-    export(config, version, out)
+    _export(config, version, out)
 
 
 @models.command(epilog=_examples("models rollback"))
@@ -316,17 +301,13 @@ def rollback(config: Config = None) -> None:
 
     Until you next publish, a refit that passes the gate waits for your approval.
     """
-    from worker.cli.models import rollback
-
-    rollback(config)
+    _rollback(config)
 
 
 @models.command("list", epilog=_examples("models list"))
 def list_models(config: Config = None) -> None:
     """List the published models, newest first."""
-    from worker.cli.models import list_models
-
-    list_models(config)
+    _list_models(config)
 
 
 def main() -> None:

@@ -14,15 +14,14 @@ from worker.files.fitting import TrainingData
 from worker.files.writer import check_output, replacing
 from worker.settings import BehaviourSettings, load_settings
 from worker.tracking.seeding import store_seed
+lazy from worker.cli.demo_display import Terminal, show_summary
+lazy from worker.demo.stage import staged
+lazy from worker.demo.story import play
 
 
 def demo(config: Path | None, data: Path | None, seed: int, summary_file: Path | None) -> None:
     if not (find_spec("confluent_kafka") and find_spec("fakeredis")):
         raise CradError("the demo needs its embedded servers; install crad with the extra [demo]")
-
-    from worker.cli.demo_display import Terminal, show_summary
-    from worker.demo.stage import staged
-    from worker.demo.story import play
 
     signal.signal(signal.SIGTERM, lambda *_: sys.exit("crad: the demo was stopped"))  # So that its servers stop too.
     settings = load_settings(config)

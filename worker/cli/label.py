@@ -11,6 +11,11 @@ from worker.feedback.store import LABELS, LabelStore
 from worker.settings import Settings, load_settings
 from worker.storage.connection import Storage
 from worker.words import counted
+lazy from worker.feedback.files import read_verdicts
+lazy from worker.files.reader import read_table
+lazy from worker.stream.outbox import Outbox
+lazy from worker.stream.replay import send_paced
+lazy from worker.stream.topics import prepare_topics
 
 _NAMES = {"1": "fraud", "0": "legit", "low-risk": "low_risk"}
 
@@ -49,9 +54,6 @@ def _one(event_id: str, verdict: str, source: str | None, analyst: str | None) -
 
 
 def _from_file(path: Path, settings: Settings, source: Source | None, analyst: str | None) -> list[Feedback]:
-    from worker.feedback.files import read_verdicts
-    from worker.files.reader import read_table
-
     if not path.exists():
         raise CradError(f"there is no file {path}; to label one event, give its id and fraud, legit or low_risk")
     messages = read_verdicts(read_table(path, settings.events.date_order), settings.events, source, analyst)
@@ -61,10 +63,6 @@ def _from_file(path: Path, settings: Settings, source: Source | None, analyst: s
 
 
 def _send(settings: Settings, messages: list[Feedback]) -> None:
-    from worker.stream.outbox import Outbox
-    from worker.stream.replay import send_paced
-    from worker.stream.topics import prepare_topics
-
     topic = settings.topics.feedback
     prepare_topics(settings, only=topic)
     with closing(Outbox(settings.kafka)) as outbox:

@@ -8,15 +8,16 @@ from worker.formats import NewerError
 from worker.registry.catalogue import Catalogue, Entry, Refit
 from worker.registry.store import NO_MODEL, ModelStore
 from worker.settings import Settings, load_settings
+lazy from worker.files.models import read_model
+lazy from worker.files.writer import check_output, replacing
+lazy from worker.registry.backup import Backup
+lazy from worker.stream.topics import prepare_topics
 
 _TIME = "%Y-%m-%d %H:%M:%S UTC"
 
 
 def _back_up(settings: Settings) -> None:
     """Brings Redis and the copy in Kafka into line. If Kafka or the input topic is not there yet, a worker will."""
-    from worker.registry.backup import Backup
-    from worker.stream.topics import prepare_topics
-
     try:
         Backup(settings, prepare_topics(settings, only=settings.topics.models)).reconcile()
     except NewerError:
@@ -39,8 +40,6 @@ def publish_file(settings: Settings, version: str, data: bytes) -> None:
 
 
 def publish(config: Path | None, model: str) -> None:
-    from worker.files.models import read_model
-
     settings, path = load_settings(config), Path(model)
     if not path.exists() and model.isalnum():
         store = _store(settings)
@@ -51,8 +50,6 @@ def publish(config: Path | None, model: str) -> None:
 
 
 def export(config: Path | None, version: str | None, out: Path) -> None:
-    from worker.files.writer import check_output, replacing
-
     check_output(out)
     store = _store(load_settings(config))
     catalogue = store.catalogue()

@@ -2,13 +2,11 @@
 
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from typing import TYPE_CHECKING
 
 from rich.console import Console
 from rich.progress import Progress
 
-if TYPE_CHECKING:
-    from worker.files.inference import Inferred
+lazy from worker.files.inference import Inferred
 
 console = Console(markup=False, highlight=False, emoji=False, soft_wrap=True)
 
@@ -21,7 +19,7 @@ def progress_bar(title: str) -> Iterator[Callable[[float], None]]:
         yield lambda done: progress.update(task, completed=done)
 
 
-def show_inferred(inferred: "Inferred") -> None:
+def show_inferred(inferred: Inferred) -> None:
     schema = inferred.schema
     for title, name in (("Id", schema.id_field), ("Time", schema.time_field), ("Label", inferred.label_field)):
         if name:

@@ -7,6 +7,7 @@ from worker.errors import CradError
 from worker.settings import load_settings
 from worker.shutdown import stop_on_signal
 from worker.telemetry.logs import start_service_log
+lazy from worker.service import Service  # Loaded once the signal handlers are in place: torch takes seconds.
 
 log = logging.getLogger(__name__)
 
@@ -16,8 +17,6 @@ def run(config: Path | None, scorer: bool, trainer: bool) -> None:
     settings = load_settings(config)
     start_service_log(settings.log_level, settings.log_format)
     stop = stop_on_signal(settings.shutdown_seconds)
-
-    from worker.service import Service  # After the handlers are in place: importing torch takes seconds.
 
     try:
         Service(settings, stop).run(scorer, trainer)

@@ -7,13 +7,12 @@ from worker.registry.store import NO_MODEL, ModelStore
 from worker.settings import load_settings
 from worker.stream.topics import NoInputError
 from worker.tracking.seeding import store_seed
+lazy from worker.files.models import read_model
 
 
 def seed(config: Path | None, file: Path, model: Path | None) -> None:
     settings = load_settings(config)
     if model:
-        from worker.files.models import read_model
-
         schema = read_model(model, model.read_bytes(), "cpu").detector.schema
     elif description := ModelStore(settings.redis).description():
         schema = description.event_schema

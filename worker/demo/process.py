@@ -39,7 +39,7 @@ def environment(variables: Mapping[str, str]) -> dict[str, str]:
 
 @dataclass(frozen=True)
 class WorkerProcess:
-    process: "subprocess.Popen[bytes]"
+    process: subprocess.Popen[bytes]
     port: int
     log_file: Path
 

@@ -24,7 +24,7 @@ def free_port() -> int:
 
 
 @contextmanager
-def child(command: list[str], **options: object) -> Iterator["subprocess.Popen[bytes]"]:
+def child(command: list[str], **options: object) -> Iterator[subprocess.Popen[bytes]]:
     """A process that does not outlive the block."""
     with subprocess.Popen(command, stdin=subprocess.DEVNULL, **options) as process:  # type: ignore[call-overload]
         try:
@@ -33,7 +33,7 @@ def child(command: list[str], **options: object) -> Iterator["subprocess.Popen[b
             process.kill()
 
 
-def wait_for_port(process: "subprocess.Popen[bytes]", port: int, seconds: float) -> bool:
+def wait_for_port(process: subprocess.Popen[bytes], port: int, seconds: float) -> bool:
     deadline = time.monotonic() + seconds
     while process.poll() is None and time.monotonic() < deadline:
         with suppress(OSError), socket.create_connection((LOOPBACK, port), timeout=1):

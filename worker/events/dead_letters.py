@@ -34,7 +34,7 @@ def read_dead_letter(key: bytes | None, value: bytes | None, headers: Iterable[t
             facts["crad.source.topic"], int(facts["crad.source.partition"]), int(facts["crad.source.offset"])
         )
         fault, reason, timestamp = Fault(facts["crad.fault"]), facts["crad.reason"], int(facts["crad.source.timestamp"])
-    except (KeyError, ValueError):
+    except KeyError, ValueError:
         raise ValueError("crad did not write it") from None
     if _SHORTENED[0] in facts:
         raise ValueError("it was cut to fit in a record")

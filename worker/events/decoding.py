@@ -53,7 +53,7 @@ class Events:
     def __len__(self) -> int:
         return len(self.ids)
 
-    def __getitem__(self, rows: slice | NDArray[Any]) -> "Events":
+    def __getitem__(self, rows: slice | NDArray[Any]) -> Events:
         times = None if self.times is None else self.times[rows]
         compared = {name: column[rows] for name, column in self.compared.items()}
         entities = {name: column[rows] for name, column in self.entities.items()}
@@ -127,7 +127,7 @@ class EventDecoder:
         """While unusual records come close together, ever more of their neighbours are taken for unusual too."""
         starts, events = records.table[:, VALUE_START], bytearray()
         ends = iter((starts + records.table[:, VALUE_SIZE]).tolist())
-        values: Iterator[Any] = map(getitem, repeat(records.data.data), map(slice, starts.tolist(), ends))
+        values: Iterator[Any] = map(getitem, repeat(records.data.data), map(slice, starts.tolist(), ends, strict=True))
         row = neighbours = 0
         while length_hint(ends):
             try:

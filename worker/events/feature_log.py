@@ -4,7 +4,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from datetime import datetime
 from functools import lru_cache
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import msgspec
 import numpy as np
@@ -14,9 +14,7 @@ from crad_models.features import Features, Schema, Texts
 from worker.events.decoding import Events
 from worker.events.records import OFFSET, PARTITION, TIMESTAMP
 from worker.formats import DamagedError, Versioned, read_stored
-
-if TYPE_CHECKING:
-    from crad_models import Scores
+lazy from crad_models import Scores
 
 _RECORD_OVERHEAD, _COLUMN_OVERHEAD = 1024, 32  # Upper bounds on all but names and values.
 _FACTS = {"event_id": "S", "timestamp": "i", "score": "f", "kind": "i"}  # Those that crad reads back, by numpy's kind.
@@ -40,7 +38,7 @@ class Column(msgspec.Struct, array_like=True):
     data: memoryview
 
     @classmethod
-    def of(cls, values: NDArray[Any]) -> "Column":
+    def of(cls, values: NDArray[Any]) -> Column:
         return cls(values.dtype.str, np.ascontiguousarray(values).view(np.uint8).data)
 
     def array(self) -> NDArray[Any]:
@@ -58,7 +56,7 @@ class Rows:
     features: Arrays
 
     @classmethod
-    def joined(cls, parts: Sequence["Rows"]) -> "Rows":
+    def joined(cls, parts: Sequence[Rows]) -> Rows:
         """Each part must have the first one's columns."""
         first = parts[0]
         if len(parts) == 1:
@@ -80,7 +78,7 @@ class Rows:
     def __len__(self) -> int:
         return len(self.ids)
 
-    def __getitem__(self, rows: slice | NDArray[Any]) -> "Rows":
+    def __getitem__(self, rows: slice | NDArray[Any]) -> Rows:
         return Rows(*({name: column[rows] for name, column in part.items()} for part in (self.facts, self.features)))
 
     def entities(self, row: int) -> dict[str, int]:
@@ -143,7 +141,7 @@ def by_name(schema: Schema, features: Features) -> Arrays:
     return dict(zip(schema.fields, values, strict=True))
 
 
-def scored_rows(schema: Schema, events: Events, scores: "Scores") -> Rows:
+def scored_rows(schema: Schema, events: Events, scores: Scores) -> Rows:
     table = events.records.table
     facts: Arrays = {
         "event_id": events.ids,

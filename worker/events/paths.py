@@ -2,11 +2,11 @@
 
 from collections import defaultdict
 from collections.abc import Iterable, Mapping
-from typing import Any, TypeAlias
+from typing import Any
 
 import msgspec
 
-Tree: TypeAlias = "dict[str, str | Tree]"
+type Tree = dict[str, str | Tree]
 """For each key of an object: the field that it holds, or the keys of the object within."""
 
 

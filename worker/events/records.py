@@ -34,7 +34,7 @@ class Records:
     table: Integers
 
     @classmethod
-    def of(cls, topic: str, places: Integers, contents: Sequence[tuple[bytes | None, bytes | None]]) -> "Records":
+    def of(cls, topic: str, places: Integers, contents: Sequence[tuple[bytes | None, bytes | None]]) -> Records:
         """From each record's partition, offset and timestamp, and its key and value."""
         pieces = [piece for pair in contents for piece in pair]
         sizes = np.array([-1 if piece is None else len(piece) for piece in pieces], np.int64)
@@ -45,7 +45,7 @@ class Records:
     def __len__(self) -> int:
         return len(self.table)
 
-    def __getitem__(self, rows: slice | NDArray[Any]) -> "Records":
+    def __getitem__(self, rows: slice | NDArray[Any]) -> Records:
         return Records(self.topic, self.data, self.table[rows])
 
     def key(self, row: int) -> bytes | None:
@@ -66,7 +66,7 @@ class Records:
             key = None if key_size < 0 else data[key_start : key_start + key_size].tobytes()
             yield (self.topic, partition, offset), key, data[start : start + max(size, 0)].tobytes()
 
-    def refusal(self, row: int, fault: "Fault", reason: str) -> "Refusal":
+    def refusal(self, row: int, fault: Fault, reason: str) -> Refusal:
         return Refusal(self.source(row), self.key(row), self.value(row), fault, reason, int(self.table[row, TIMESTAMP]))
 
 

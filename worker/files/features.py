@@ -33,7 +33,7 @@ class Past:
     known: Times
 
     @classmethod
-    def read(cls, table: Table, schema: Schema, features: Features, key: Hashes = _NO_KEY) -> "Past":
+    def read(cls, table: Table, schema: Schema, features: Features, key: Hashes = _NO_KEY) -> Past:
         """A row with no feature at all does not count, as the stream would refuse it."""
         behaviour = schema.behaviour
         assert behaviour
@@ -43,7 +43,7 @@ class Past:
         seen = Sightings.of(schema, features, times, values, key)
         return cls(behaviour, seen, _known(table, behaviour, times, schema.time_zone))
 
-    def __add__(self, later: "Past") -> "Past":
+    def __add__(self, later: Past) -> Past:
         return Past(self.behaviour, self.seen + later.seen, np.concatenate([self.known, later.known]))
 
     def check(self, table: Table, schema: Schema) -> None:

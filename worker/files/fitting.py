@@ -24,7 +24,7 @@ class TrainingData:
     history_ms: Times | None
 
     @classmethod
-    def read(cls, table: Table, settings: Settings, history: Table | None = None) -> "TrainingData":
+    def read(cls, table: Table, settings: Settings, history: Table | None = None) -> TrainingData:
         """Rows with no feature at all are left out, as the stream would refuse them."""
         inferred = infer_schema(table, settings.events, settings.behaviour)
         inferred = replace(inferred, schema=with_usual(table, inferred.schema, history))

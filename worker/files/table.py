@@ -55,7 +55,7 @@ class Table:
                 raise CradError(f"{self.path}: a column's name cannot start with ^ and end with $; rename `{name}`")
 
     @classmethod
-    def of(cls, path: Path, frame: pl.DataFrame) -> "Table":
+    def of(cls, path: Path, frame: pl.DataFrame) -> Table:
         leaves = dict(leaf for column in frame for leaf in _leaves(column, (column.name,)))
         nesting = {column.name: keys for keys, column in leaves.items() if len(keys) > 1}
         places = pl.int_range(1, len(frame) + 1, eager=True)
@@ -64,7 +64,7 @@ class Table:
     def __len__(self) -> int:
         return len(self.places)
 
-    def take(self, rows: pl.Series) -> "Table":
+    def take(self, rows: pl.Series) -> Table:
         return replace(self, frame=self.frame[rows], places=self.places.gather(rows))
 
     def find(self, name: str) -> str | None:

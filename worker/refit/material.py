@@ -28,7 +28,7 @@ class Labelled:
     alerted: Mask
     established: Mask
 
-    def __getitem__(self, rows: Mask) -> "Labelled":
+    def __getitem__(self, rows: Mask) -> Labelled:
         return Labelled(*(column[rows] for column in vars(self).values()))
 
 

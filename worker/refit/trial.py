@@ -1,16 +1,13 @@
 """What one model makes of the events that the gate judges on."""
 
 from dataclasses import dataclass
-from typing import TYPE_CHECKING
 
 import numpy as np
 
 from crad_models import Label
 from crad_models.features import Floats
 from worker.refit.material import Mask, Material
-
-if TYPE_CHECKING:
-    from crad_models import Detector, Scores
+lazy from crad_models import Detector, Scores
 
 _RECENT_SHARE = 0.1
 _FEWEST_RECENT = 2000
@@ -22,7 +19,7 @@ class Graded:
     alert: Mask
 
     @classmethod
-    def of(cls, scores: "Scores", rows: Mask | slice = slice(None)) -> "Graded":
+    def of(cls, scores: Scores, rows: Mask | slice = slice(None)) -> Graded:
         """A novelty that is not finite spoils the score too, so that the gate sees it."""
         return cls(np.where(np.isfinite(scores.novelty), scores.score, np.nan)[rows], scores.alert[rows])
 
@@ -41,7 +38,7 @@ class Trial:
     knows_fraud: bool
 
     @classmethod
-    def of(cls, detector: "Detector", material: Material, calm: Mask) -> "Trial":
+    def of(cls, detector: Detector, material: Material, calm: Mask) -> Trial:
         traffic, held_out = detector.score(material.traffic), detector.score(material.held_out.features)
         examples, their_labels = material.examples
         is_fraud = material.held_out.labels == Label.FRAUD
@@ -68,7 +65,7 @@ class Provenance:
     established: Mask
 
     @classmethod
-    def of(cls, material: Material) -> "Provenance":
+    def of(cls, material: Material) -> Provenance:
         fraud = material.held_out[material.held_out.labels == Label.FRAUD]
         examples = np.ones(np.count_nonzero(material.examples[1] == Label.FRAUD), np.bool_)
         return cls(

@@ -84,7 +84,7 @@ class Catalogue(Versioned):
             raise CradError("no model served before this one, so there is nothing to go back to")
         self.entry(self.served.pop()).rolled_back = self.held = True
 
-    def absorb(self, older: "Catalogue") -> None:
+    def absorb(self, older: Catalogue) -> None:
         """Takes in what only the older one has, as it does if Redis lost data and someone then published."""
         lost = [entry for entry in older.models if entry.version not in {each.version for each in self.models}]
         self.served = [entry for entry in older.served if entry in {each.version for each in lost}] + self.served

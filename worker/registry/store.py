@@ -2,7 +2,7 @@
 
 import time
 from collections.abc import Callable, Mapping, Sequence
-from typing import Any, TypeVar
+from typing import Any
 
 import msgspec
 
@@ -18,14 +18,12 @@ from worker.storage.lease import Lease
 
 NO_MODEL = "no model is published; run `crad fit FILE --publish`"
 
-Opened = TypeVar("Opened")
-
 
 def read_catalogue(data: bytes | None) -> Catalogue:
     return read_stored(data, Catalogue, "a catalogue of models", msgspec.json) if data else Catalogue()
 
 
-def last_sound(served: Sequence[str], open_model: Callable[[str], Opened]) -> Opened:
+def last_sound[Opened](served: Sequence[str], open_model: Callable[[str], Opened]) -> Opened:
     """Opens the serving model or, if that is damaged, the one before, which the workers that run have kept."""
     problems = []
     for version in reversed(served):
@@ -59,7 +57,7 @@ class ModelStore:
             raise DamagedError(f"Redis has no model {version}; publish it again")
         return data
 
-    def open(self, version: str, load: Callable[[bytes], Opened]) -> Opened:
+    def open[Opened](self, version: str, load: Callable[[bytes], Opened]) -> Opened:
         try:
             return load(self.file(version))
         except ModelError as error:

@@ -52,7 +52,7 @@ class Section(BaseModel):
                     raise ValueError(f"give {name} or {name}_file, not both")
                 try:
                     secret = Path(str(path)).read_text("utf-8-sig").rstrip("\r\n")
-                except (OSError, UnicodeError):
+                except OSError, UnicodeError:
                     raise ValueError(f"{name}_file names no file of UTF-8 text that crad may read") from None
                 given = {key: value for key, value in given.items() if key != f"{name}_file"} | {name: secret}
         return given

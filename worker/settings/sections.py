@@ -39,7 +39,7 @@ class EventSettings(Section):
     def _check_zone(cls, zone: str) -> str:
         try:
             return zone if zone == "UTC" else ZoneInfo(zone).key
-        except (KeyError, ValueError, OSError):
+        except KeyError, ValueError, OSError:
             raise ValueError("no such time zone; name one such as Europe/Paris") from None
 
 

@@ -35,7 +35,7 @@ class Storage:
             )
             self._redis.connection_pool.connection_kwargs["decode_responses"] = False
             self._redis.connection_pool.make_connection()  # Checks the URL's options; it does not connect.
-        except (TypeError, ValueError):
+        except TypeError, ValueError:
             raise CradError("redis.url must look like redis://host:6379/0") from None
         self._prefix = settings.prefix
 

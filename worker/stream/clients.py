@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Callable
-from typing import Any, TypeVar
+from typing import Any
 
 from kafka.errors import (
     IllegalSaslStateError,
@@ -17,13 +17,11 @@ from worker.settings import KafkaSettings
 from worker.stream.internals import Network
 from worker.stream.security import security_options
 
-Client = TypeVar("Client")
-
 PATIENCE_MS = 5000
 """How long any one call may block, so that a worker notices SIGTERM even while the broker is away."""
 
 
-def connect(client: Callable[..., Client], settings: KafkaSettings, **options: Any) -> Client:
+def connect[Client](client: Callable[..., Client], settings: KafkaSettings, **options: Any) -> Client:
     version, network = settings.api_version, Network()
     try:
         return client(

@@ -51,6 +51,6 @@ class Decompressor:
         try:
             if len(payload := self._codecs[codec](data)) <= LARGEST_BATCH:
                 return payload
-        except (cramjam.DecompressionError, zstandard.ZstdError, KeyError, OSError, RuntimeError, ValueError):
+        except cramjam.DecompressionError, zstandard.ZstdError, KeyError, OSError, RuntimeError, ValueError:
             pass
         raise ValueError(f"it is damaged, or over {LARGEST_BATCH >> 20} MiB when decompressed")

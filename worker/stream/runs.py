@@ -38,7 +38,7 @@ class Run(NamedTuple):
     def start(self, topic: str) -> Source:
         return Source(topic, self.partition, max(int(self.batches[0, BASE_OFFSET]), self.first_wanted))
 
-    def part(self, start: int, stop: int | None = None) -> "Run":
+    def part(self, start: int, stop: int | None = None) -> Run:
         batches = self.batches[start:stop]
         return self._replace(batches=batches, size=int(batches[:, COUNT].clip(0).sum()))
 

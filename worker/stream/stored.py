@@ -2,7 +2,6 @@
 
 import logging
 from collections.abc import Callable, Iterable, Iterator
-from typing import TypeVar
 
 from kafka.consumer.fetcher import ConsumerRecord
 
@@ -10,10 +9,8 @@ from worker.formats import DamagedError, NewerError
 
 log = logging.getLogger(__name__)
 
-Found = TypeVar("Found")
 
-
-def sound(records: Iterable[ConsumerRecord], read: Callable[[bytes], Found]) -> Iterator[Found]:
+def sound[Found](records: Iterable[ConsumerRecord], read: Callable[[bytes], Found]) -> Iterator[Found]:
     """One stray record in a topic must not stop learning for as long as the topic keeps it. A newer one must."""
     for record in records:
         try:

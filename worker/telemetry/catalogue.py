@@ -2,13 +2,11 @@
 
 from dataclasses import dataclass
 from itertools import product
-from typing import Any, Generic, TypeVar
+from typing import Any
 
 from prometheus_client import CollectorRegistry, Counter, Gauge, Histogram, disable_created_metrics
 
 from worker.events.records import Fault
-
-Kind = TypeVar("Kind", Counter, Gauge, Histogram)
 
 disable_created_metrics()  # type: ignore[no-untyped-call]
 
@@ -23,7 +21,7 @@ class Label:
 
 
 @dataclass(frozen=True)
-class Metric(Generic[Kind]):
+class Metric[Kind: (Counter, Gauge, Histogram)]:
     kind: type[Kind]
     name: str
     meaning: str

@@ -12,6 +12,7 @@ from datetime import UTC, datetime
 from typing import Any
 
 from worker.errors import CradError
+lazy from worker.events.cards import mask_bytes  # It loads numba.
 
 _QUIET_SECONDS = 60
 _MANY_DIGITS = re.compile(r"\d(?:[ -]?\d){12}")
@@ -21,8 +22,6 @@ def _masked(text: str) -> str:
     """crad logs no event's values, but an exception or a library's warning may quote one."""
     if not _MANY_DIGITS.search(text):
         return text
-    from worker.events.cards import mask_bytes  # Not before it is needed: it loads numba.
-
     return mask_bytes(text.encode(errors="backslashreplace")).decode()
 
 

@@ -6,7 +6,6 @@ from collections.abc import Callable
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import ExitStack
 from functools import partial
-from typing import TypeVar
 
 from crad_models import Schema
 from worker.errors import CradError
@@ -16,7 +15,6 @@ from worker.tracking.keeper import Keeper
 
 log = logging.getLogger(__name__)
 
-Result = TypeVar("Result")
 
 _RETRY_SECONDS = 1
 
@@ -44,7 +42,7 @@ class Errands:
     def problem(self, name: str) -> str | None:
         return self._complaints[name].problem if name in self._complaints else None
 
-    def start(self, name: str, work: Callable[[Keeper], Result], then: Callable[[Result], None]) -> None:
+    def start[Result](self, name: str, work: Callable[[Keeper], Result], then: Callable[[Result], None]) -> None:
         """`then` is called from `collect`, on the caller's thread."""
         self._running[name] = self._thread.submit(lambda: partial(then, self._do(work)))
 
@@ -64,7 +62,7 @@ class Errands:
         self._thread.submit(self._stack.close)
         self._thread.shutdown(wait=False)
 
-    def _do(self, work: Callable[[Keeper], Result]) -> Result:
+    def _do[Result](self, work: Callable[[Keeper], Result]) -> Result:
         """After a fault it starts afresh: a client that has lost a broker does not always find it again."""
         self._pulse()
         try:

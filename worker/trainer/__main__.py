@@ -15,6 +15,10 @@ from worker.errors import CradError
 from worker.settings import Settings
 from worker.telemetry.logs import start_service_log
 from worker.trainer.child import GRACE_SECONDS, Order
+lazy from worker.refit.cold_start import cold_start
+lazy from worker.refit.run import refit
+lazy from worker.trainer.freshness import bring_up_to_date
+lazy from worker.trainer.loop import Trainer
 
 log = logging.getLogger("worker.trainer")
 
@@ -36,20 +40,13 @@ def _unwind(*_: object) -> None:
 
 
 def _perform(order: Order, settings: Settings) -> None:
-    """Each task imports its own needs: the trainer, which runs all the time, does without torch."""
+    """Each task loads only its own needs: the trainer, which runs all the time, does without torch."""
     if order.task == "trainer":
-        from worker.trainer.loop import Trainer
-
         Trainer(settings, order.size_limit).run()
     os.nice(_NICENESS)
     if order.task == "cold start":
-        from worker.refit.cold_start import cold_start
-
         cold_start(settings, order.size_limit)
     else:
-        from worker.refit.run import refit
-        from worker.trainer.freshness import bring_up_to_date
-
         seed = secrets.randbelow(2**16)
         record = refit(settings, order.size_limit, bring_up_to_date, order.trigger, seed, lambda done: None)
         level = logging.WARNING if record.outcome in ("refused", "awaiting approval") else logging.INFO

@@ -40,7 +40,7 @@ def follow_serving(collector: Collector, store: ModelStore, served: list[str]) -
 
     try:
         last_sound(served, adopt)
-    except (DamagedError, UnavailableError):
+    except DamagedError, UnavailableError:
         if not collector.version:  # Otherwise it goes on with the one that it has, as scorers do.
             raise
 

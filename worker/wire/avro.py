@@ -19,7 +19,7 @@ def _or_as_sent(convert: Callable[..., object], value: object, *schemas: object)
     """The largest long for "never" is no time that Python can hold, but must not spoil the other fields."""
     try:
         return convert(value, *schemas)
-    except (ArithmeticError, ValueError):
+    except ArithmeticError, ValueError:
         return value
 
 

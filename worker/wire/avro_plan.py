@@ -1,6 +1,6 @@
 """Lays an Avro schema out as the steps that `scan_avro` follows."""
 
-from typing import Any, TypeAlias
+from typing import Any
 
 from fastavro.read import LOGICAL_READERS
 
@@ -9,7 +9,7 @@ from worker.events.times import DAY_MS
 from worker.wire import plan, scanning
 from worker.wire.scanning import BLOCK, ENUM, FIXED, GIVE_UP, IF_KEY, JUMP, LONG, SIZED, SPAN, TEXT, UNION
 
-_Wanted: TypeAlias = "str | Tree | None"
+type _Wanted = str | Tree | None
 
 _MOST_STEPS = 20_000  # Types that name each other can unfold into far more.
 _PRIMITIVES = {

@@ -3,13 +3,12 @@
 import logging
 from collections.abc import Iterator
 from contextlib import contextmanager
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
+
+lazy from confluent_kafka.schema_registry import Schema, SchemaRegistryClient
 
 from worker.errors import CradError, UnavailableError
 from worker.settings import SchemaRegistrySettings
-
-if TYPE_CHECKING:
-    from confluent_kafka.schema_registry import Schema, SchemaRegistryClient
 
 _PATIENCE_SECONDS = 3
 _NOT_FOUND = (40401, 40402, 40403)  # The registry's own codes. A bare 404 may be a proxy's, or a wrong URL's.
@@ -30,7 +29,7 @@ class WriterSchema(NamedTuple):
 class SchemaRegistry:
     def __init__(self, url: str, settings: SchemaRegistrySettings) -> None:
         try:
-            from confluent_kafka.schema_registry import SchemaRegistryClient
+            client = SchemaRegistryClient  # Its first use imports it.
         except ImportError:
             raise CradError("schema_registry.url is set; install crad with the extra [avro] or [protobuf]") from None
         for noisy in ("httpx", "httpx2", "httpcore", "httpcore2"):  # They log each URL, with any password in it.
@@ -39,7 +38,7 @@ class SchemaRegistry:
         options |= {"url": url, "timeout": _PATIENCE_SECONDS, "max.retries": 0}
         try:
             # A client keeps one form of each schema, and Protobuf's must be asked for in another.
-            self._plain, self._serialized = SchemaRegistryClient(options), SchemaRegistryClient(options)
+            self._plain, self._serialized = client(options), client(options)
         except (TypeError, ValueError, OSError) as error:
             raise CradError(f"schema_registry.options is wrong: {error}") from None
 
@@ -54,7 +53,7 @@ class SchemaRegistry:
         return WriterSchema(found.schema_type or "AVRO", found.schema_str or "", references)
 
 
-def _references(client: "SchemaRegistryClient", schema: "Schema", form: str | None) -> Iterator[tuple[str, str]]:
+def _references(client: SchemaRegistryClient, schema: Schema, form: str | None) -> Iterator[tuple[str, str]]:
     for each in schema.references or ():
         found = client.get_version(each.subject or "", each.version or "latest", deleted=True, fmt=form).schema
         yield from _references(client, found, form)

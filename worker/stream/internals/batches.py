@@ -78,7 +78,7 @@ class _LenientBatch(_Batch):
     def __iter__(self) -> Iterator[Any]:
         try:
             return iter(list(iter(lambda: next(self, None), None)))
-        except (CorruptRecordError, ValueError, LookupError):
+        except CorruptRecordError, ValueError, LookupError:
             runs, _ = find_runs(memoryview(self.stored), 0, self.base_offset)
         return (
             _Item(offset, records.value(row) if size >= 0 else None, 0, records.key(row), (), timestamp)

@@ -75,7 +75,7 @@ class _WideTransport(KafkaTCPTransport):  # type: ignore[misc]
                 data = (room := response.room())[: self._sock.recv_into(room)]
             else:
                 data = self._sock.recv(_READ_BYTES)
-        except (BlockingIOError, InterruptedError):
+        except BlockingIOError, InterruptedError:
             return b"", None
         except OSError as error:
             return b"", KafkaConnectionError(error)
