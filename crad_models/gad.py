@@ -83,6 +83,7 @@ class Gad(Estimator):
     steps: PositiveInt = 2000
     steps_per_epoch: PositiveInt = 50
     learning_rate: Rate = 1e-3
+    cosine_decay: bool = True
     weight_decay: Weight = 0.01
     pool_batch: Annotated[int, Field(ge=2)] = 128
     auxiliary_batch: PositiveInt = 16
@@ -146,7 +147,8 @@ class Gad(Estimator):
         self, pool: Tensor, targets: Tensor, low_risk: Tensor, selection: Selection | None, on_step: OnStep
     ) -> None:
         optimiser = self._optimiser(self.network_)
-        schedule = torch.optim.lr_scheduler.CosineAnnealingLR(optimiser, self.steps)
+        last_rate = 0.0 if self.cosine_decay else self.learning_rate
+        schedule = torch.optim.lr_scheduler.CosineAnnealingLR(optimiser, self.steps, last_rate)
         for start in range(0, self.steps, self.steps_per_epoch):
             auxiliary = low_risk
             if self.variant_ != "f-partial":

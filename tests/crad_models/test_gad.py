@@ -2,6 +2,7 @@ import numpy as np
 import pytest
 import torch
 from sklearn.metrics import roc_auc_score
+from torch.optim.optimizer import register_optimizer_step_pre_hook
 
 from crad_models import Gad, ModelError
 from crad_models.gad import centre, compact_loss, is_easy, marginal_rows, objective, target_loss
@@ -120,3 +121,11 @@ def test_the_folded_network_gives_the_same_scores():
 def test_a_callers_network_is_not_folded_as_if_it_were_ours():
     with pytest.raises(ModelError, match="only the default network"):
         quick(network=perceptron(4, 3)).fit(X, Y).folded()
+
+
+@pytest.mark.parametrize(("decay", "expected"), [(True, [0.1, 0.075, 0.025]), (False, [0.1, 0.1, 0.1])])
+def test_the_learning_rate_decays_unless_told_not_to(decay, expected):
+    rates = []
+    with register_optimizer_step_pre_hook(lambda optimiser, *_: rates.append(optimiser.param_groups[0]["lr"])):
+        quick(pretraining_steps=0, steps=3, learning_rate=0.1, cosine_decay=decay).fit(X, Y)
+    assert rates == pytest.approx(expected)
