@@ -116,6 +116,7 @@ class CrGan(Estimator):
     tau: Weight = 0.8
     flip_step: Rate = 0.01
     rho: Weight = 4.0
+    rank_by: Literal["novelty", "discriminator"] = "novelty"
     pair_weight: Weight = 1.0
     cycle_weight: Weight = 0.0
     instance_noise: Weight = 0.0
@@ -134,6 +135,8 @@ class CrGan(Estimator):
 
     def _score(self, rows: Tensor) -> Tensor:
         codes = self.encoder_(rows)
+        if self.rank_by == "discriminator":
+            return 1 - _judge(self.discriminator_, rows, codes)
         return novelty(rows, codes, self.generator_(codes), self.scale_)
 
     def _selection(self, validation: Sets) -> Selection:

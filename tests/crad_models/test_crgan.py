@@ -127,3 +127,11 @@ def test_it_finds_the_contamination_from_a_few_labels_and_scores_the_unknown():
     normal, hidden, unknown = (blob(200, middle, seed=2) for middle in (NORMAL, CONTAMINATION, UNKNOWN))
     assert np.median(gan.normality(hidden)) < np.quantile(gan.normality(normal), 0.01)
     assert gan.decision_function(unknown).min() > np.quantile(gan.decision_function(normal), 0.99)
+
+
+def test_ranking_by_the_discriminator_changes_the_score_and_the_epochs_grade():
+    rows, truth = np.concatenate([blob(30, NORMAL, seed=2), blob(30, CONTAMINATION, seed=2)]), np.arange(60) >= 30
+    gan = quick(rank_by="discriminator", steps_per_epoch=2).fit(X, Y, validation=(rows, truth))
+    scores = gan.decision_function(rows)
+    np.testing.assert_allclose(scores, 1 - gan.normality(rows))
+    assert max(gan.validation_scores_) == pytest.approx((scores[30:, None] > scores[:30]).mean())
