@@ -14,9 +14,11 @@ import torch
 
 from benchmarks.papers import crgan, gad
 
+FASHION_FILES = [f"{part}-{kind}-ubyte.gz" for part in ("train", "t10k") for kind in ("images-idx3", "labels-idx1")]
 PARTS: dict[str, tuple[Callable[..., Iterator[str]], str, list[str]]] = {
     "unsw": (gad.unsw, "data", ["unsw.parquet"]),
-    "fashion": (gad.fashion, "fashion", ["train-images-idx3-ubyte.gz", "t10k-images-idx3-ubyte.gz"]),
+    "classes": (gad.classes, "fashion", FASHION_FILES),
+    "fashion": (gad.fashion, "fashion", FASHION_FILES),
     "classics": (crgan.classics, "data", [f"{name}.parquet" for name in crgan.TABLE_5]),
     "mnist": (crgan.ablation, "data", ["mnist.parquet"]),
 }

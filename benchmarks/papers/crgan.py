@@ -24,7 +24,21 @@ _ADVERSARIAL = CrGan(
 )
 # A few labelled normal rows are soon memorised, so the other candidates lean on the pool.
 _LIGHT = replace(_ADVERSARIAL, lam=0.1, beta=0.3, pair_weight=0.0)
-CANDIDATES = (_ADVERSARIAL, _LIGHT, replace(_LIGHT, cycle_weight=1.0, learning_rate=3e-3, latent=4))
+_CYCLIC = replace(_LIGHT, cycle_weight=1.0, learning_rate=3e-3, latent=4)
+CANDIDATES = (_ADVERSARIAL, _LIGHT, _CYCLIC)
+
+# The sets on which those candidates miss have their own, found on the validation splits of seeds 100 to 111.
+TUNED: dict[str, tuple[splits.Scaler, tuple[CrGan, ...]]] = {
+    # Four validation anomalies are too few to choose among candidates.
+    "arrhythmia": (splits.clipped, (replace(_CYCLIC, steps=100, rho=0.25),)),
+    "satellite": (
+        splits.narrow,
+        tuple(replace(_CYCLIC, latent=k, rho=rho) for k, rho in ((1, 4.0), (2, 0.25), (3, 0.25), (4, 0.0), (5, 0.0))),
+    ),
+    "bank": (splits.standard, (replace(_LIGHT, latent=2, learning_rate=3e-3, steps=1600),)),
+}
+_AUTHORS_CODE = replace(_ADVERSARIAL, lam=0.91, beta=0.91, flip_step=0.05, discriminator_rate=2.5e-4, rho=16.0)
+_DISCRIMINATING = replace(_LIGHT, lam=0.0, beta=0.9, rank_by="discriminator")
 
 # With so small a network S_o seldom passes the usual tau of 0.8, and nothing would be flipped.
 IMAGES = CrGan(
@@ -34,17 +48,27 @@ IMAGES = CrGan(
 
 
 def classics(folder: Path, seeds: int = 5) -> Iterator[str]:
-    yield header("Set", "AUROC", "Paper", "Gap", "First candidate alone", "Discriminator")
+    yield header("Set", "AUROC", "Paper", "Gap", "Paper's settings")
+    causes = [header("Set", "Authors' code's settings", "Epoch picked on test", "Ranked by the discriminator")]
     for name, paper in TABLE_5.items():
-        chosen, first, discriminator = [], [], []
+        scaler, candidates = TUNED.get(name, (splits.standard, CANDIDATES))
+        chosen, plain, probes = [], [], []
         for seed in range(seeds):
-            split = splits.classic(folder, name, seed).rescaled(splits.standard)
-            fitted = [_fit(candidate, split, seed) for candidate in CANDIDATES]
+            cut = splits.classic(folder, name, seed)
+            split, standard = cut.rescaled(scaler), cut.rescaled(splits.standard)
+            fitted = [_fit(candidate, split, seed) for candidate in candidates]
             best = max(fitted, key=lambda model: max(model.validation_scores_))
             chosen.append(_grade(best, split))
-            first.append(_grade(fitted[0], split))
-            discriminator.append(auroc(split.test.labels, -best.normality(split.test.rows)))
-        yield row(name, spread(chosen), paper, verdict(chosen, paper), spread(first), spread(discriminator))
+            plain.append(_grade(_fit(_ADVERSARIAL, standard, seed) if name in TUNED else fitted[0], standard))
+            if name in TUNED:
+                # The same training run again, to measure what a choice on the test split would add.
+                peeking = replace(split, validation=split.test)
+                trials = (_AUTHORS_CODE, standard), (best, peeking), (_DISCRIMINATING, standard)
+                probes.append([_grade(_fit(model, rows, seed), rows) for model, rows in trials])
+        yield row(name, spread(chosen), paper, verdict(chosen, paper), spread(plain))
+        if probes:
+            causes.append(row(name, *map(spread, zip(*probes, strict=True))))
+    yield from causes
 
 
 def ablation(folder: Path, seeds: int = 7) -> Iterator[str]:

@@ -13,15 +13,28 @@ from numpy.typing import NDArray
 from crad_models import Label
 from crad_models.features import Floats, Labels
 
+Scaler = Callable[[Floats], Callable[[Floats], Floats]]
+"""Given the training rows, returns the function that scales any rows."""
+
 Indices = NDArray[np.intp]
 Groups = dict[Label, list[Indices]]
 
 UNSW_FIELDS_TO_DROP = ("id", "attack_cat", "kind", "label")
+# The slides hold out 1,666 targets and 2,335 others. Those are the sums of 600 rows of each attack, or a fifth of all
+# its rows where that is fewer: 466 of Backdoor and 535 of Analysis. These are two fifths of each.
+UNSW_HELD_OUT = {
+    Label.FRAUD: {"Generic": 240, "DoS": 240, "Backdoor": 186},
+    Label.LOW_RISK: {"Fuzzers": 240, "Exploits": 240, "Reconnaissance": 240, "Analysis": 214},
+}
 
 
 class Part(NamedTuple):
     rows: Floats
     labels: Labels
+
+    def of(self, label: Label) -> Floats:
+        rows: Floats = self.rows[self.labels == label]
+        return rows
 
 
 @dataclass(frozen=True)
@@ -30,7 +43,7 @@ class Split:
     validation: Part
     test: Part
 
-    def rescaled(self, fit_scaler: Callable[[Floats], Callable[[Floats], Floats]]) -> "Split":
+    def rescaled(self, fit_scaler: Scaler) -> "Split":
         """The scaler is fitted on the training rows alone."""
         scale = fit_scaler(self.train.rows)
         return Split(*(Part(scale(rows), labels) for rows, labels in (self.train, self.validation, self.test)))
@@ -46,7 +59,19 @@ def standard(train: Floats) -> Callable[[Floats], Floats]:
     return lambda rows: (rows - mean) / np.where(spread > 0, spread, 1)
 
 
-def deal(rng: np.random.Generator, chosen: NDArray[Any], *counts: int) -> list[Indices]:
+def clipped(train: Floats) -> Callable[[Floats], Floats]:
+    """Unit variance, held within 2.5 deviations, so that one rare value cannot decide a row's error."""
+    scale = standard(train)
+    return lambda rows: scale(rows).clip(-2.5, 2.5)
+
+
+def narrow(train: Floats) -> Callable[[Floats], Floats]:
+    """Centred, with a standard deviation of 0.3."""
+    scale = standard(train)
+    return lambda rows: scale(rows) * 0.3
+
+
+def deal(rng: np.random.Generator | np.random.RandomState, chosen: NDArray[Any], *counts: int) -> list[Indices]:
     """Disjoint random hands of the rows where `chosen` is true: one of each count, and last all that are left."""
     deck = rng.permutation(np.flatnonzero(chosen))
     if sum(counts) > len(deck):
@@ -61,31 +86,25 @@ def gather(rows: Floats, groups: Groups) -> Part:
 
 
 def unsw(folder: Path, seed: int) -> Split:
-    """GAD's 300 and 400 labels, 2% contamination, and 18,600 : 1,666 : 2,335 in the held-out parts."""
+    """GAD's cut at two fifths of its size, which is all that the testing split's 37,000 normal rows allow.
+
+    As the authors do, it keeps repeated rows, labels 100 of each attack, and scales by the pool's range.
+    """
     rng = np.random.default_rng(seed)
-    table = pl.read_parquet(folder / "unsw.parquet").sample(fraction=1, shuffle=True, seed=seed)
-    # A third of the rows repeat another, and would otherwise be in both training and test.
-    table = table.unique(table.drop(UNSW_FIELDS_TO_DROP).columns, keep="first", maintain_order=True)
-    fields = table.drop(UNSW_FIELDS_TO_DROP).with_columns(pl.selectors.numeric().cast(pl.Float32).log1p())
-    rows = fields.to_dummies(pl.selectors.string()).to_numpy().astype(np.float32)
-
-    def kinds(*names: str) -> NDArray[np.bool_]:
-        return table["kind"].is_in(names).to_numpy()
-
-    # Each list: labelled, unlabelled, validation, test. Backdoor has too few distinct rows for a share of its own.
-    normal = deal(rng, kinds("normal"), 0, 20_000, 4000, 10_000)
-    generic = deal(rng, kinds("Generic"), 100, 57, 119, 299)
-    rare = deal(rng, kinds("DoS", "Backdoor"), 200, 113, 239, 597)
-    low = deal(rng, kinds("Fuzzers", "Analysis", "Exploits", "Reconnaissance"), 400, 238, 502, 1255)
-    train = {
-        Label.UNLABELLED: [normal[1], generic[1], rare[1], low[1]],
-        Label.FRAUD: [generic[0], rare[0]],
-        Label.LOW_RISK: [low[0]],
-    }
-    validation, test = (
-        {Label.LEGIT: [normal[at]], Label.FRAUD: [generic[at], rare[at]], Label.LOW_RISK: [low[at]]} for at in (2, 3)
-    )
-    return Split(*(gather(rows, groups) for groups in (train, validation, test))).rescaled(min_max)
+    table = pl.read_parquet(folder / "unsw.parquet")
+    rows = table.drop(UNSW_FIELDS_TO_DROP).to_dummies(pl.selectors.string()).to_numpy().astype(np.float32)
+    pool, *held_out, _ = deal(rng, (table["kind"] == "normal").to_numpy(), 22_200, 7400, 7400)
+    train: Groups = {Label.UNLABELLED: [pool]}
+    validation, test = ({Label.LEGIT: [hand]} for hand in held_out)
+    for label, attacks in UNSW_HELD_OUT.items():
+        for attack, count in attacks.items():
+            # 65 hidden rows of each of the seven attacks are 2% of the pool.
+            hidden, *hands, _ = deal(rng, (table["kind"] == attack).to_numpy(), 65, 100, count, count)
+            train[Label.UNLABELLED].append(hidden)
+            for groups, hand in zip((train, validation, test), hands, strict=True):
+                groups.setdefault(label, []).append(hand)
+    split = Split(*(gather(rows, groups) for groups in (train, validation, test)))
+    return split.rescaled(lambda _: min_max(split.train.of(Label.UNLABELLED)))
 
 
 def _read_idx(folder: Path, name: str) -> tuple[Floats, NDArray[np.uint8]]:
@@ -94,19 +113,22 @@ def _read_idx(folder: Path, name: str) -> tuple[Floats, NDArray[np.uint8]]:
     return pixels.reshape(-1, 28 * 28).astype(np.float32) / np.float32(255), classes
 
 
-def fashion(folder: Path, normal: int, target: int, low_risk: int | None, seed: int) -> Split:
-    """GAD's sizes: 5,100 unlabelled images, 100 labels of each kind, and 1,000 : 100 : 100 held out, twice."""
-    rng = np.random.default_rng(seed)
+def fashion(folder: Path, normal: int, target: int, low_risk: int | None) -> Split:
+    """The training and test images of GAD's authors, whose code draws one cut with NumPy's legacy seeds 0 to 5.
+
+    That code has no validation split. Ours has the slides' sizes, from training images that the cut leaves over.
+    """
     (rows, classes), (test_rows, test_classes) = _read_idx(folder, "train"), _read_idx(folder, "t10k")
-    anomalies = {Label.FRAUD: target} | ({} if low_risk is None else {Label.LOW_RISK: low_risk})
-    pool, held_out, _ = deal(rng, classes == normal, 5000, 1000)
+    anomalies = {Label.FRAUD: (target, 2)} | ({} if low_risk is None else {Label.LOW_RISK: (low_risk, 1)})
+    pool, held_out, _ = deal(np.random.RandomState(0), classes == normal, 5000, 1000)
     train: Groups = {Label.UNLABELLED: [pool]}
     validation: Groups = {Label.LEGIT: [held_out]}
-    test: Groups = {Label.LEGIT: deal(rng, test_classes == normal, 1000)[:1]}
-    for label, kind in anomalies.items():
-        hidden, known, held_out, _ = deal(rng, classes == kind, 100 // len(anomalies), 100, 100)
+    test: Groups = {Label.LEGIT: deal(np.random.RandomState(3), test_classes == normal, 1000)[:1]}
+    for label, (kind, seed) in anomalies.items():
+        known, hidden, held_out, _ = deal(np.random.RandomState(seed), classes == kind, 100, 100 // len(anomalies), 100)
         train[Label.UNLABELLED].append(hidden)
-        train[label], validation[label], test[label] = [known], [held_out], deal(rng, test_classes == kind, 100)[:1]
+        train[label], validation[label] = [known], [held_out]
+        test[label] = deal(np.random.RandomState(seed + 3), test_classes == kind, 100)[:1]
     return Split(gather(rows, train), gather(rows, validation), gather(test_rows, test))
 
 
