@@ -13,7 +13,7 @@ unexport PYTHONDONTWRITEBYTECODE
 CHECKED := NUMBA_BOUNDSCHECK=1 NUMBA_CACHE_DIR="$(CURDIR)/.venv/numba"
 
 .PHONY: demo test fuzz chaos lint check-deploy kafka generated constraints
-.PHONY: bench bench-cliffs bench-behaviour bench-handbook bench-interfaces bench-learning bench-memory bench-papers
+.PHONY: bench bench-cliffs bench-behaviour bench-going-live bench-handbook bench-interfaces bench-learning bench-memory bench-papers
 
 demo: $(READY)
 	$(BIN)/crad demo
@@ -44,6 +44,9 @@ bench-cliffs: $(READY)
 
 bench-behaviour: $(READY)
 	$(BIN)/python -m benchmarks.behaviour $(ARGS)
+
+bench-going-live: $(READY)
+	OMP_NUM_THREADS=1 $(BIN)/python -m benchmarks.going_live $(if $(JSON),--json "$(JSON)") $(ARGS)
 
 bench-handbook: $(READY)
 	OMP_NUM_THREADS=1 $(BIN)/python -m benchmarks.handbook $(if $(JSON),--json "$(JSON)") $(ARGS)

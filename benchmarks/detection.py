@@ -4,7 +4,8 @@
     python -m benchmarks.detection --simulated
 
 FOLDER/TASK/SEED holds train.parquet (`event_id`, features, `label`), test.parquet (no labels) and truth.parquet
-(`event_id`, `truth`, `weight`). It prints each model's AUPRC in percent, as a mean over the seeds.
+(`event_id`, `truth`, `weight`). It prints each model's AUPRC in percent, as a mean over the seeds, and then each
+seed's AUPRC and the precision of its top 0.5%.
 """
 
 import argparse
@@ -24,9 +25,7 @@ from sklearn.ensemble import ExtraTreesClassifier, IsolationForest
 from sklearn.metrics import average_precision_score
 
 from crad_models import AlertBudget, AlertKind, Label, Recipe, fit_detector
-from crad_models.distillation import Distillation
 from crad_models.features import Labels
-from crad_models.grading import Grading
 from worker.demo.simulator import simulate
 from worker.demo.traffic import labelled_history
 from worker.files.features import read_features
@@ -54,11 +53,22 @@ class Task:
     def auprc(self, scores: NDArray[Any]) -> float:
         return 100 * float(average_precision_score(self.truth["truth"], scores, sample_weight=self.truth["weight"]))
 
+    def figures(self, scores: NDArray[Any]) -> Figures:
+        """AUPRC, and the precision of the top 0.5% of traffic."""
+        ranked = self.truth[np.argsort(-scores, kind="stable")]
+        top = ranked.filter(pl.col("weight").cum_sum() - pl.col("weight") < 0.005 * pl.col("weight").sum())
+        return {"auprc": self.auprc(scores), "precision": 100 * float(np.average(top["truth"], weights=top["weight"]))}
+
     def matrices(self) -> tuple[NDArray[Any], NDArray[Any]]:
-        """For trees: each category as its rank among the values."""
-        rows = pl.concat([self.train.frame.drop("label"), self.test.frame]).drop("event_id")
-        matrix = rows.with_columns(pl.col(pl.String).rank("dense")).cast(pl.Float32).fill_null(0).to_numpy()
-        return matrix[: len(self.train)], matrix[len(self.train) :]
+        return tree_matrices(self.train.frame.drop("label"), self.test.frame)
+
+
+def tree_matrices(train: pl.DataFrame, test: pl.DataFrame) -> tuple[NDArray[Any], NDArray[Any]]:
+    """Each category as its rank among the values, and a time as its hour."""
+    rows = pl.concat([train, test]).drop("event_id")
+    coded = rows.with_columns(pl.col(pl.String).rank("dense"), pl.col(pl.Datetime).dt.hour())
+    matrix = coded.cast(pl.Float32).fill_null(-1).to_numpy()
+    return matrix[: len(train)], matrix[len(train) :]
 
 
 def crad(task: Task, recipe: Recipe, without: tuple[Label, ...] = ()) -> Figures:
@@ -68,7 +78,7 @@ def crad(task: Task, recipe: Recipe, without: tuple[Label, ...] = ()) -> Figures
     detector = data.fit(Settings(), task.seed, lambda done: None, recipe)
     scores = detector.score(read_features(task.test, detector.schema))
     fraud = task.truth["truth"].to_numpy() == 1
-    figures = {"auprc": task.auprc(scores.score), "novelty_auprc": task.auprc(scores.novelty)}
+    figures = task.figures(scores.score) | {"novelty_auprc": task.auprc(scores.novelty)}
     for kind in (AlertKind.TARGET, AlertKind.NOVEL):
         figures[f"{kind.name.lower()}_alerts"] = float((scores.kind == kind).sum())
         figures[f"{kind.name.lower()}_fraud"] = float((scores.kind == kind)[fraud].sum())
@@ -79,10 +89,8 @@ def held_out(task: Task) -> Figures:
     """Fits on 70% of the training file. The rest is fresh traffic with the same mix, which the test file is not."""
     data, settings = TrainingData.read(task.train, Settings()), Settings()
     kept = np.random.default_rng(task.seed).random(len(data.labels)) < 0.7
-    seen = replace(data, features=data.features[kept], labels=data.labels[kept])
-    detector = seen.fit(settings, task.seed, lambda done: None)
-    return {
-        "auprc": task.auprc(detector.score(read_features(task.test, detector.schema)).score),
+    detector = data[kept].fit(settings, task.seed, lambda done: None)
+    return task.figures(detector.score(read_features(task.test, detector.schema)).score) | {
         "alerts": float(detector.score(data.features[~kept]).alert.sum()),
         "alerts_asked_for": settings.alerts.rate * float((~kept).sum()),
     }
@@ -110,19 +118,24 @@ def classifier(task: Task, make: Callable[[], Any]) -> Figures:
     """Unlabelled rows count as not fraud."""
     train, test = task.matrices()
     model = make().fit(train, task.train.frame["label"].eq_missing("fraud").to_numpy())
-    return {"auprc": task.auprc(model.predict_proba(test)[:, 1])}
+    return task.figures(model.predict_proba(test)[:, 1])
+
+
+def best_lightgbm(task: Task) -> Figures:
+    """The best of three sizes by its AUPRC on the test rows, which flatters it."""
+    sizes = (partial(LIGHTGBM, num_leaves=leaves, n_estimators=trees) for leaves, trees in _SIZES)
+    return max((classifier(task, make) for make in sizes), key=lambda figures: figures["auprc"])
 
 
 def isolation_forest(task: Task) -> Figures:
     train, test = task.matrices()
-    return {"auprc": task.auprc(-IsolationForest(random_state=0).fit(train).score_samples(test))}
+    return task.figures(-IsolationForest(random_state=0).fit(train).score_samples(test))
 
 
-_LIGHTGBM = partial(
+_SIZES = (4, 300), (15, 300), (63, 600)
+LIGHTGBM = partial(
     LGBMClassifier,
-    n_estimators=300,
     learning_rate=0.03,
-    num_leaves=15,
     min_child_samples=10,
     reg_lambda=5,
     colsample_bytree=0.5,
@@ -131,20 +144,20 @@ _LIGHTGBM = partial(
     n_jobs=1,
     verbose=-1,
 )
-_ONE_CENTRE = Recipe(gad=replace(Recipe().gad, dual_centre=False), distillation=Distillation(second_centre_weight=0))
 MODELS: dict[str, Callable[[Task], Figures]] = {
     "crad": partial(crad, recipe=Recipe()),
-    "lightgbm": partial(classifier, make=_LIGHTGBM),
+    "lightgbm": best_lightgbm,
     "extratrees": partial(classifier, make=partial(ExtraTreesClassifier, 200, min_samples_leaf=3, random_state=0)),
     "iforest": isolation_forest,
     "held-out": held_out,
     "no-labels": partial(crad, recipe=Recipe(), without=tuple(Label)),
     "no-cleaning": partial(crad, recipe=Recipe(most_cleaned=0)),
-    "no-gad-ensemble": partial(crad, recipe=Recipe(members=0)),
-    "no-neighbours": partial(crad, recipe=Recipe(grading=Grading(neighbour_weight=0))),
-    "no-forest": partial(crad, recipe=Recipe(grading=Grading(forest_weight=0))),
-    "no-blends": partial(crad, recipe=Recipe(grading=Grading(blends=0))),
-    "one-centre": partial(crad, recipe=_ONE_CENTRE),
+    "no-boosting": partial(crad, recipe=Recipe(boosting_weight=0)),
+    "no-forest": partial(crad, recipe=Recipe(forest_weight=0)),
+    "no-gad": partial(crad, recipe=Recipe(gad_weight=0)),
+    "no-neighbours": partial(crad, recipe=Recipe(neighbour_weight=0)),
+    "no-synthetic-rows": partial(crad, recipe=Recipe(synthetic=False)),
+    "one-centre": partial(crad, recipe=Recipe(dual_centre=False)),
     "no-low-risk-labels": partial(crad, recipe=Recipe(), without=(Label.LOW_RISK,)),
 }
 
@@ -171,7 +184,7 @@ def main() -> None:
                 task, start = Task.read(args.folder / name / seed), time.process_time()
                 runs.append(MODELS[model](task) | {"cpu_seconds": time.process_time() - start})
             mean = pl.DataFrame(runs).mean().row(0, named=True)
-            by_seed = " ".join(f"{run['auprc']:.1f}" for run in runs)
+            by_seed = " ".join(f"{run['auprc']:.1f}/{run['precision']:.0f}" for run in runs)
             print(model, name, *(f"{key}={value:.1f}" for key, value in mean.items()), f"[{by_seed}]", flush=True)
             means.append(mean["auprc"])
         print(model, f"mean auprc={np.mean(means):.2f}", flush=True)

@@ -51,6 +51,12 @@ def _on_device(data: bytes, device: torch.device) -> Detector:
     return detector
 
 
+def _churn(device: torch.device) -> list[torch.Tensor]:
+    """Fills with NaN the memory that was freed since a capture, so that a graph which still reads it goes wrong."""
+    gc.collect()
+    return [torch.full((2**power,), torch.nan, device=device) for power in range(20, 4, -1) for _ in range(32)]
+
+
 def _agreement(detector: Detector, on_cpu: Detector, features: Features) -> float:
     """All batches are started before any is read, and each is smaller than one that used its buffers before."""
     edges = sorted({0, 1, len(features), *(size + step for size in SIZES for step in (0, 1))}, reverse=True)
@@ -74,9 +80,9 @@ def _short_of_memory(data: bytes, device: torch.device, on_cpu: Detector, featur
         _gap(detector.score(features), on_cpu.score(features))
     finally:
         torch.cuda.set_per_process_memory_fraction(1.0)
-    assert detector.graphs
-    _require(detector.graphs.largest < SIZES[-1], "batches did not shrink when memory was short")
-    return detector.graphs.largest
+    largest = detector.graphs.largest if detector.graphs else 0
+    _require(largest < SIZES[-1], "batches did not shrink when memory was short")
+    return largest
 
 
 def _microseconds(contenders: dict[str, Callable[[], object]], repeats: int) -> dict[str, float]:
@@ -117,7 +123,9 @@ def _examine(shape: Shape, device: torch.device, repeats: int) -> dict[str, Any]
     features.numbers[::7, 0] = np.nan
     figures["recall"] = float(on_cpu.score(features).alert[fraud].mean())
     _require(figures["recall"] > 0.9, "the model that was fitted on the device misses plain fraud")
+    churned = _churn(device)
     figures["largest_difference"] = _agreement(detector, on_cpu, features)
+    del churned
     assert detector.graphs
     _require(detector.graphs.largest == SIZES[-1], "the device ran out of memory")
     figures["captured"] = all(slot.captured for slot in detector.graphs.slots.values())

@@ -14,7 +14,7 @@ _NEED_TORCH = {
     "Gad": "gad",
     "Model": "model_file",
     "Reason": "reasons",
-    "Recipe": "training",
+    "Recipe": "recipe.options",
     "Scores": "detector",
     "dump_model": "model_file",
     "fit_detector": "fitting",
@@ -28,7 +28,7 @@ if TYPE_CHECKING:
     from crad_models.gad import Gad
     from crad_models.model_file import Model, dump_model, load_model
     from crad_models.reasons import Reason
-    from crad_models.training import Recipe
+    from crad_models.recipe.options import Recipe
 else:
 
     def __getattr__(name: str) -> object:

@@ -13,10 +13,11 @@ import safetensors.numpy
 from numpy.typing import NDArray
 from safetensors import SafetensorError
 
+from crad_models.behaviour import Column, Measure
 from crad_models.description import Description
 from crad_models.errors import ModelError, NewerModelError
 
-FORMAT = 1
+FORMAT = 2
 
 Arrays = Mapping[str, NDArray[np.generic]]
 
@@ -50,9 +51,20 @@ def unpack(data: bytes) -> Archive:
         digest = arrays.pop("sha256").tobytes()
         if digest != _digest(arrays):
             raise ValueError("its checksum does not match")
-        return Archive(Description.model_validate_json(arrays["description"].tobytes()), arrays, digest.hex()[:12])
+        description = Description.model_validate_json(arrays["description"].tobytes())
+        return Archive(_from_format_1(description) if found == 1 else description, arrays, digest.hex()[:12])
     except (LookupError, ValueError) as error:
         raise damaged(error) from error
+
+
+def _from_format_1(description: Description) -> Description:
+    """It has no `longest_gap`, so that is taken from the gaps that it was trained on."""
+    schema = description.event_schema
+    if not (schema.behaviour and schema.behaviour.usual and schema.behaviour.entity):
+        return description
+    gaps = description.numbers[schema.numbers.index(Column(Measure.SECONDS_SINCE_LAST, schema.behaviour.entity).name)]
+    usual = schema.behaviour.usual.model_copy(update={"longest_gap": max(gaps.knots[-1], schema.behaviour.usual.gap)})
+    return description.model_copy(update={"event_schema": schema.with_usual(usual)})
 
 
 def damaged(error: Exception) -> ModelError:

@@ -9,7 +9,7 @@ from pydantic import model_validator
 from crad_models.behaviour import Behaviour
 from crad_models.features import Features, Floats, Texts
 from crad_models.frozen import Frozen
-from crad_models.profiles import canonical
+from crad_models.profiles import canonical, number_bins
 
 _FIELD_QUANTILES = np.linspace(0.1, 0.9, 9)
 _SCORE_QUANTILES = (0.25, 0.5, 0.75, 0.9, 0.97, 0.99)
@@ -116,8 +116,7 @@ class Baseline(Frozen):
 
 
 def _count_numbers(edges: tuple[float, ...], values: Floats) -> Counts:
-    bins = np.where(np.isnan(values), len(edges) + 1, np.searchsorted(np.array(edges, np.float32), values))
-    return np.bincount(bins, minlength=len(edges) + 2).astype(np.float64)
+    return np.bincount(number_bins(edges, values), minlength=len(edges) + 2).astype(np.float64)
 
 
 def _count_texts(values: tuple[str, ...], texts: Texts) -> Counts:

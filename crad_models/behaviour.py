@@ -50,11 +50,15 @@ class Column(NamedTuple):
 
 
 class Usual(Frozen):
-    """A typical entity's earlier events and their sum, for each horizon, and the seconds since its last one."""
+    """A typical entity's earlier events and their sum, for each horizon, and the seconds since its last one.
+
+    The training file was too short to tell gaps beyond `longest_gap` from an entity that was never seen.
+    """
 
     counts: tuple[float, ...]
     sums: tuple[float, ...]
     gap: float
+    longest_gap: float | None = None
 
 
 class Behaviour(Frozen):

@@ -1,6 +1,6 @@
 """A fitted detector: scores events and explains its alerts."""
 
-import math
+import logging
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from itertools import pairwise, starmap
@@ -10,14 +10,17 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
+from crad_models.attribution import field_weights
 from crad_models.calibration import AlertKind
 from crad_models.description import Description
 from crad_models.encoding import Encoder
 from crad_models.features import Features, Floats
-from crad_models.graphs import Graphs, Step
+from crad_models.graphs import Graphs, Step, is_out_of_memory
 from crad_models.networks import ROW_STEP
-from crad_models.reasons import Reason, field_weights
+from crad_models.reasons import Reason, telling_reasons
 from crad_models.scoring import Networks
+
+log = logging.getLogger(__name__)
 
 _CPU = torch.device("cpu")
 _BLOCK_VALUES, _MOST_STEPS = 2**20, 8  # Larger blocks leave the cache; smaller ones pay more for each call.
@@ -79,8 +82,8 @@ class Detector:
         self.description = description
         self.networks = networks.to(_CPU)
         self.schema = description.event_schema
-        self.device = device
         self.graphs = None if device == _CPU else self.graphs_on(device)
+        self.device = device if self.graphs and self.graphs.largest else _CPU
         self._encoder = Encoder(description.numbers, description.categories, _CPU)
         self.usual_event = Features(
             np.array([[profile.median for profile in description.numbers]]),
@@ -88,9 +91,17 @@ class Detector:
         )
         self._usual_encoded = self._encoder(self.usual_event)
 
-    def graphs_on(self, device: torch.device) -> Graphs:
-        encoder = Encoder(self.description.numbers, self.description.categories, device)
-        return Graphs(encoder, _whole_step(self.description, encoder, self.networks.to(device)))
+    def graphs_on(self, device: torch.device) -> Graphs | None:
+        """None if the device has no memory even for the weights."""
+        try:
+            encoder = Encoder(self.description.numbers, self.description.categories, device)
+            networks = self.networks.to(device)
+        except RuntimeError as error:
+            if not is_out_of_memory(error):
+                raise
+            log.warning("%s has no memory for the model, so it scores on the CPU", device)
+            return None
+        return Graphs(encoder, _whole_step(self.description, encoder, networks))
 
     def score(self, features: Features) -> Scores:
         return self.start(features)()
@@ -117,27 +128,12 @@ class Detector:
 
     def explain(self, features: Features, kinds: NDArray[np.int8], most: int = 3) -> list[list[Reason]]:
         """For each event, the fields that raised its score most, or its novelty if its kind is `NOVEL`."""
-        names = self.schema.fields
-        weights = np.empty((len(features), len(names)), np.float32)
+        fields = self._encoder.fields
+        weights = np.empty((len(features), fields), np.float32)
         for novel in (False, True):
             (rows,) = ((kinds == AlertKind.NOVEL) == novel).nonzero()
             for block in (rows[part] for part in _blocks(len(rows), _EXPLAINED_ROWS)):
                 encoded, columns = self._encoder(features[block]), self._encoder.field_of_column
-                found = field_weights(self.networks, novel, encoded, self._usual_encoded, columns, len(names))
+                found = field_weights(self.networks, novel, encoded, self._usual_encoded, columns, fields)
                 weights[block] = found.numpy()
-        leading = np.argsort(-weights, axis=1, kind="stable")[:, :most]
-        shares = np.take_along_axis(weights, leading, axis=1)
-        rows, ranks = shares.nonzero()
-        fields, shares = leading[rows, ranks], shares[rows, ranks]
-        reasons: list[list[Reason]] = [[] for _ in range(len(features))]
-        for row, field, weight in zip(rows.tolist(), fields.tolist(), shares.tolist(), strict=True):
-            reasons[row].append(self._reason(features, row, field, names[field], weight))
-        return reasons
-
-    def _reason(self, features: Features, row: int, field: int, name: str, weight: float) -> Reason:
-        category = field - self._encoder.number_count
-        if category >= 0:
-            text = features.categories[category][row].decode()
-            return Reason(name, weight, text or None, self.description.categories[category].usual_beside(text), None)
-        profile, number = self.description.numbers[field], float(features.numbers.item(row, field))
-        return Reason(name, weight, None if math.isnan(number) else number, profile.median, profile.usual_range)
+        return telling_reasons(self.description, features, weights, most)

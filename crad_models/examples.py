@@ -8,7 +8,7 @@ from pydantic import ConfigDict, model_validator
 
 from crad_models.features import Features, Label, Labels, Texts
 from crad_models.frozen import Frozen
-from crad_models.profiles import CategoryProfile, canonical
+from crad_models.profiles import CategoryProfile
 
 _MOST = {Label.FRAUD: 1000, Label.LOW_RISK: 500, Label.LEGIT: 500}
 
@@ -51,6 +51,5 @@ class Examples(Frozen):
 
 
 def _common_only(texts: Texts, profile: CategoryProfile) -> tuple[str | None, ...]:
-    known = canonical(np.array([value.encode() for value in ("", *profile.values)], np.bytes_))
-    common = np.isin(canonical(texts), known)
+    common = (profile.places(texts) < len(profile.values)) | (texts == b"")
     return tuple(text.decode() if keep else None for text, keep in zip(texts.tolist(), common, strict=True))

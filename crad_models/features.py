@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 from pydantic import model_validator
 
-from crad_models.behaviour import Behaviour
+from crad_models.behaviour import Behaviour, Usual
 from crad_models.frozen import Frozen
 
 Floats = NDArray[np.float32]
@@ -84,6 +84,10 @@ class Schema(Frozen):
         own = (name for name in self.fields if name not in derived)
         return tuple(dict.fromkeys((*own, *filter(None, [self.time_field]), *self.compared)))
 
+    def with_usual(self, usual: Usual) -> Self:
+        assert self.behaviour
+        return self.model_copy(update={"behaviour": self.behaviour.model_copy(update={"usual": usual})})
+
     @model_validator(mode="after")
     def _check_names(self) -> Self:
         if not self.fields:
@@ -134,6 +138,10 @@ class Features:
         else:
             numbers = self.numbers[rows]
         return Features(numbers, tuple(column[rows] for column in self.categories))
+
+    def column(self, field: int) -> NDArray[Any]:
+        numbers = self.numbers.shape[1]
+        return self.numbers[:, field] if field < numbers else self.categories[field - numbers]
 
     def blank(self) -> NDArray[np.bool_]:
         """Which events have no value at all."""

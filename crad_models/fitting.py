@@ -1,23 +1,33 @@
-"""From labelled events to a detector: profile the fields, train the networks, and calibrate on traffic."""
+"""From labelled events to a detector: profile the fields, train the networks, and calibrate on held-out traffic."""
 
 import numpy as np
+import torch
 from numpy.typing import NDArray
 
 from crad_models.baseline import Baseline
 from crad_models.calibration import AlertBudget, calibrate
 from crad_models.description import Description, TrainingRecord
-from crad_models.detector import Detector, raw_scores
+from crad_models.detector import Detector
 from crad_models.device import choose_device
-from crad_models.distillation import Mix
 from crad_models.encoding import Encoder, as_float32
 from crad_models.errors import ModelError
 from crad_models.examples import Examples
 from crad_models.features import Features, Label, Labels, Schema
-from crad_models.profiles import profile_category, profile_number
-from crad_models.sets import Sets
-from crad_models.training import Progress, Recipe, train
+from crad_models.profiles import NumberProfile, profile_category, profile_number
+from crad_models.recipe.codes import with_codes
+from crad_models.recipe.limits import limits_of
+from crad_models.recipe.options import Progress, Recipe, capacity
+from crad_models.recipe.rows import TrainingRows, training_inputs
+from crad_models.recipe.training import train
 
 FEWEST_NORMAL_ROWS = 20
+
+_MOST_ROWS = 2_000_000
+_FEWEST_TO_HOLD_OUT = 4000
+_FEWEST_ALERTS = 20  # A cut-off that fewer rows pass is mostly chance.
+
+Doubles = NDArray[np.float64]
+Mask = NDArray[np.bool_]
 
 
 def fit_detector(
@@ -25,8 +35,9 @@ def fit_detector(
     features: Features,
     labels: Labels,
     *,
-    traffic: NDArray[np.bool_] | None = None,
-    history_ms: NDArray[np.float64] | None = None,
+    times: Doubles | None = None,
+    traffic: Mask | None = None,
+    history_ms: Doubles | None = None,
     budget: AlertBudget | None = None,
     recipe: Recipe | None = None,
     seed: int = 0,
@@ -35,49 +46,85 @@ def fit_detector(
 ) -> Detector:
     """`labels` holds a `Label` for each event. `progress` is told the share of training that is done.
 
+    `times` are the events' own, in any unit; without them, events are taken to be in no order.
     `traffic` marks the events that are a plain sample of traffic, which set the cut-offs. By default all are.
-    `history_ms` is how much history each event's behaviour features had, by default enough. Only drift depends on it.
+    `history_ms` is how much history each event's behaviour features had, by default enough.
     """
-    budget, recipe = budget or AlertBudget(), recipe or Recipe()
+    budget, recipe, rng = budget or AlertBudget(), recipe or Recipe(), np.random.default_rng(seed)
     traffic = np.ones(len(labels), np.bool_) if traffic is None else traffic
     history_ms = np.full(len(labels), np.inf) if history_ms is None else history_ms
-    _check(features, labels, traffic)
-    order = np.random.default_rng(seed).permutation(len(labels))
-    training = {label: order[labels[order] == label][: recipe.most_rows_per_label] for label in Label}
-    calibration_rows = order[traffic[order]][: recipe.most_calibration_rows]
+    _check(features, labels, traffic, times)
+    counts = {label.name.lower(): int((labels == label).sum()) for label in Label}
 
-    seen = np.concatenate(list(training.values()))
-    normal = np.isin(labels[seen], [Label.UNLABELLED, Label.LEGIT])
-    numbers = tuple(profile_number(column, normal) for column in as_float32(features.numbers[seen].T))
-    categories = tuple(profile_category(column[seen]) for column in features.categories)
+    # Of very many rows, a sample serves as traffic. Known anomalies are too precious to leave out.
+    order = rng.permutation(len(labels))
+    sampled = np.arange(len(order)) < _MOST_ROWS
+    order, traffic = (each[sampled | (labels[order] > Label.LEGIT)] for each in (order, traffic[order] & sampled))
+    features, labels, history_ms = features[order], labels[order], history_ms[order]
+    position = _position(rng.random(len(order)) if times is None else times[order])
+
+    numbers = _profile_numbers(schema, features, labels, history_ms, position)
+    categories = tuple(profile_category(column, labels) for column in features.categories)
     encoder = Encoder(numbers, categories, choose_device(device))
+    inputs = training_inputs(encoder, features, labels, position)
+    rows = TrainingRows(encoder, inputs, torch.from_numpy(labels).to(encoder.device))
+    held_out = _held_out(traffic, position)
+    behaviour = range(len(schema.own_numbers), len(schema.numbers))
+    networks, cleaned = train(rows, torch.from_numpy(held_out).to(encoder.device), behaviour, recipe, seed, progress)
 
-    sets = Sets(*(encoder(features[training[label]]).contiguous() for label in Label))
-    fraud = np.mean(labels[traffic] == Label.FRAUD)
-    networks, cleaned = train(sets, encoder, Mix(fraud / (1 - fraud), budget.rate), recipe, seed, progress)
-
-    sample = features[calibration_rows]
-    score, novelty = raw_scores(encoder, networks, sample)
+    score, novelty = rows.map(lambda encoded: torch.stack(networks.score_and_novelty(encoded), dim=1)).T.cpu().numpy()
     if not (np.isfinite(score).all() and np.isfinite(novelty).all()):
         raise ModelError("training diverged and gave scores that are not finite; try another seed")
-    counts = {label.name.lower(): int((labels == label).sum()) for label in Label}
+    chosen = _calibration_rows(traffic, held_out, budget)
     description = Description(
         event_schema=schema,
         numbers=numbers,
         categories=categories,
-        calibration=calibrate(score, novelty, budget, score[labels[calibration_rows] == Label.FRAUD]),
-        baseline=Baseline.of(sample, score, schema.behaviour, history_ms[calibration_rows]),
+        calibration=calibrate(score[chosen], novelty[chosen], budget, score[chosen & (labels == Label.FRAUD)]),
+        baseline=Baseline.of(features[traffic], score[traffic], schema.behaviour, history_ms[traffic]),
         examples=Examples.of(features, labels, categories, seed),
-        training=TrainingRecord(seed=seed, cleaned=cleaned, calibration_rows=len(calibration_rows), **counts),
+        training=TrainingRecord(seed=seed, cleaned=cleaned, calibration_rows=int(chosen.sum()), **counts),
     )
     return Detector(description, networks, encoder.device)
 
 
-def _check(features: Features, labels: Labels, traffic: NDArray[np.bool_]) -> None:
+def _profile_numbers(
+    schema: Schema, features: Features, labels: Labels, history_ms: Doubles, position: Doubles
+) -> tuple[NumberProfile, ...]:
+    ramps, profiles = capacity(int((labels == Label.FRAUD).sum())).ramps, []
+    for field, column in enumerate(map(as_float32, features.numbers.T)):
+        profile = profile_number(column, labels, ramps, limits_of(schema, field, column, labels, history_ms))
+        profiles.append(with_codes(profile, column, labels, position))
+    return tuple(profiles)
+
+
+def _position(times: Doubles) -> Doubles:
+    """Each row's place in time, from 0 to 1. One with no time counts as early."""
+    return np.argsort(np.argsort(np.nan_to_num(times, nan=-np.inf), kind="stable")) / len(times)
+
+
+def _held_out(traffic: Mask, position: Doubles) -> Mask:
+    """Every other row of the later half of the traffic. The others show the network what is recent."""
+    held_out = np.zeros_like(traffic)
+    if traffic.sum() >= _FEWEST_TO_HOLD_OUT:
+        held_out[np.flatnonzero(traffic & (position > np.median(position[traffic])))[::2]] = True
+    return held_out
+
+
+def _calibration_rows(traffic: Mask, held_out: Mask, budget: AlertBudget) -> Mask:
+    """The held-out rows. Where they are too few for the budget, other traffic makes up the number."""
+    chosen = held_out.copy()
+    chosen[np.flatnonzero(traffic & ~held_out)[: max(0, round(_FEWEST_ALERTS / budget.rate) - held_out.sum())]] = True
+    return chosen
+
+
+def _check(features: Features, labels: Labels, traffic: Mask, times: Doubles | None) -> None:
     if len(labels) != len(features) or not np.isin(labels, list(Label)).all():
         raise ModelError("each event needs one Label; use Label.UNLABELLED where none is known")
     if traffic.shape != labels.shape or traffic.dtype != np.bool_:
         raise ModelError("`traffic` needs one boolean for each event")
+    if times is not None and times.shape != labels.shape:
+        raise ModelError("`times` needs one number for each event; use NaN where there is none")
     normal = int(np.isin(labels[traffic], [Label.UNLABELLED, Label.LEGIT]).sum())
     if normal < FEWEST_NORMAL_ROWS:
         raise ModelError(

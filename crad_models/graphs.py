@@ -27,7 +27,7 @@ Step = Callable[[Tensor], Tensor]
 _DEVICE = RLock()  # A process can capture only one graph at a time, and a buffer holds one batch.
 
 
-def _is_out_of_memory(error: RuntimeError) -> bool:
+def is_out_of_memory(error: RuntimeError) -> bool:
     """Only PyTorch's own allocator raises OutOfMemoryError; the driver and cuBLAS say it in words."""
     return isinstance(error, torch.OutOfMemoryError) or "out of memory" in str(error) or "ALLOC_FAILED" in str(error)
 
@@ -55,12 +55,13 @@ class _Slot:
     """Buffers for batches of one size. The rows past a batch's end keep older events, whose results are ignored."""
 
     def __init__(self, step: Step, rows: int, width: int, device: torch.device) -> None:
+        self._step = step  # A graph holds only the addresses of the weights that it reads, and would outlive them.
         self._host_inputs = torch.zeros(rows, width, pin_memory=device.type == "cuda")
         self._inputs = inputs = torch.zeros(rows, width, device=device)
         try:
             self._run, self.captured = _capture(step, inputs), True
         except RuntimeError as error:
-            if _is_out_of_memory(error):
+            if is_out_of_memory(error):
                 raise
             log.warning("no CUDA graph could be captured, so batches of %d events run eagerly: %s", rows, error)
             self._run, self.captured = lambda: step(inputs), False
@@ -88,7 +89,7 @@ class Graphs:
         for size in SIZES:
             if size <= self.largest:
                 with _DEVICE, self._shrinking(size):
-                    self.slots[size] = _Slot(step, size, encoder.fields, encoder.device)
+                    self.slots[size] = _Slot(step, size, encoder.width, encoder.device)
 
     @torch.inference_mode()
     def start(self, features: Features) -> Callable[[], Floats] | None:
@@ -112,7 +113,7 @@ class Graphs:
         try:
             yield
         except RuntimeError as error:
-            if not _is_out_of_memory(error):
+            if not is_out_of_memory(error):
                 raise
             self.largest = max((smaller for smaller in SIZES if smaller < size), default=0)
             instead = f"at most {self.largest} go at once" if self.largest else "this model scores on the CPU"

@@ -27,6 +27,8 @@ def dump_model(detector: Detector) -> bytes:
     networks = detector.networks
     stacks = networks.gad, networks.remoteness, networks.encoder, networks.generator
     tensors = {"crgan.scale": networks.novelty_scale, "number_range": networks.number_range}
+    if networks.novelty_mask is not None:
+        tensors["crgan.mask"] = networks.novelty_mask
     for name, layers in zip(_STACKS, stacks, strict=True):
         for index, (weight, bias) in enumerate(layers):
             tensors |= {f"{name}.{index}.weight": weight, f"{name}.{index}.bias": bias}
@@ -56,7 +58,8 @@ def _assemble(archive: Archive) -> Detector:
         return [(tensor(f"{name}.{index}.weight"), tensor(f"{name}.{index}.bias")) for index in range(depth)]
 
     gad, remoteness, encoder, generator = map(layers, _STACKS)
-    networks = Networks(gad, remoteness, encoder, generator, tensor("crgan.scale"), tensor("number_range"))
+    mask = tensor("crgan.mask") if "crgan.mask" in archive.weights else None
+    networks = Networks(gad, encoder, generator, tensor("crgan.scale"), tensor("number_range"), mask, remoteness)
     detector = Detector(archive.description, networks)
     trial = detector.score(detector.usual_event)
     if not np.isfinite([trial.score, trial.novelty]).all():

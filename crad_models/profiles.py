@@ -1,41 +1,130 @@
-"""What training data says about each field: enough to encode its values and to say what is usual."""
+"""What training data says about each field: enough to encode its values, and to say what is usual and what is risky."""
 
 import unicodedata
+from functools import cached_property
+from typing import Any, Self
 
 import numpy as np
 from numpy.typing import NDArray
-from pydantic import Field
+from pydantic import Field, NonNegativeInt, model_validator
 
-from crad_models.features import Floats, Texts
+from crad_models.features import Floats, Label, Labels, Texts
 from crad_models.frozen import Frozen
 
-# Fraud lives in the tails, so they get narrower bins than the middle.
-_KNOT_QUANTILES = (0.001, 0.02, 0.2, 0.5, 0.8, 0.98, 0.999)
-_MOST_CATEGORIES = 64
+ONE_HOT_VALUES = 64
+"""A category's commonest values get an input each. The others are told apart by their lift."""
+
+_MOST_VALUES = 50_000
 _FEWEST_SIGHTINGS = 3
+_LABELS_FOR_HALF_TRUST = 20
+_OUTERMOST_KNOT = 0.001
+
+
+def lift(frauds: NDArray[Any], expected: NDArray[Any]) -> NDArray[np.float64]:
+    """How many times more frauds there are than expected. One is added to both, so that few say little."""
+    return np.asarray((frauds + 1.0) / (expected + 1.0))
+
+
+class FraudCounts(Frozen):
+    """How the training rows, and the known frauds among them, are spread over a field's bins."""
+
+    rows: tuple[NonNegativeInt, ...]
+    frauds: tuple[NonNegativeInt, ...]
+
+    @classmethod
+    def of(cls, bins: NDArray[np.intp], labels: Labels, count: int) -> Self:
+        rows, frauds = (np.bincount(each, minlength=count).tolist() for each in (bins, bins[labels == Label.FRAUD]))
+        return cls(rows=rows, frauds=frauds)
+
+    @cached_property
+    def shares(self) -> NDArray[np.float64]:
+        return np.array(self.rows) / max(1, sum(self.rows))
+
+    @cached_property
+    def lifts(self) -> NDArray[np.float64]:
+        return lift(np.array(self.frauds), sum(self.frauds) * self.shares)
+
+
+def _check_bins(counts: FraudCounts | None, bins: int) -> None:
+    if counts and not len(counts.rows) == len(counts.frauds) == bins:
+        raise ValueError("each bin needs one count of rows and one of frauds")
 
 
 class NumberProfile(Frozen):
+    """`counts` has a bin up to each knot but the last, one for all above, and one for missing values.
+
+    The detector reads a value beyond `limits` as that limit. If the number is also a code, such as an issuer's,
+    `codes` are its values that recur, in order, and `code_counts` has a bin for each and one for all others.
+    """
+
     median: float
     usual_range: tuple[float, float]
     spread: float = Field(gt=0)
     knots: tuple[float, ...]
     can_be_missing: bool
+    limits: tuple[float, float] | None = None
+    counts: FraudCounts | None = None
+    codes: tuple[float, ...] = ()
+    code_counts: FraudCounts | None = None
+
+    @model_validator(mode="after")
+    def _check(self) -> Self:
+        _check_bins(self.counts, len(self.knots) + 1)
+        _check_bins(self.code_counts, len(self.codes) + 1)
+        return self
+
+    @property
+    def value_counts(self) -> FraudCounts | None:
+        """Those that give the detector a lift as an input."""
+        return self.code_counts if self.codes else None
+
+    @cached_property
+    def _codes(self) -> Floats:
+        return np.array(self.codes, np.float32)
+
+    def places(self, numbers: NDArray[Any]) -> NDArray[np.intp]:
+        """Each number's place in `codes`, or the place after the last."""
+        numbers = numbers.astype(np.float32)
+        nearest = np.searchsorted(self._codes[:-1], numbers)
+        return np.where(self._codes[nearest] == numbers, nearest, len(self.codes))
 
 
 class CategoryProfile(Frozen):
-    """The frequent values, commonest first. The empty string stands for a missing value."""
+    """The values that recur, commonest first. The empty string stands for a missing value.
+
+    `counts` has a bin for each, and one for all others.
+    """
 
     values: tuple[str, ...]
+    counts: FraudCounts | None = None
+
+    @model_validator(mode="after")
+    def _check(self) -> Self:
+        _check_bins(self.counts, len(self.values) + 1)
+        return self
 
     @property
     def commonest(self) -> str:
         return self.values[0] if self.values else ""
 
-    def usual_beside(self, value: str) -> str | None:
-        """What to call usual next to `value`. For a field that is mostly missing, another value says more."""
-        other = next(filter(None, self.values), value)
-        return self.commonest or (other if other != value else None)
+    @property
+    def value_counts(self) -> FraudCounts | None:
+        """Those that give the detector a lift as an input."""
+        return self.counts if len(self.values) > ONE_HOT_VALUES else None
+
+    @cached_property
+    def _sorted(self) -> tuple[Texts, NDArray[np.intp]]:
+        values = canonical(np.array([value.encode() for value in self.values], dtype=np.bytes_))
+        order = np.argsort(values)
+        return values[order], order
+
+    def places(self, texts: Texts) -> NDArray[np.intp]:
+        """Each text's place in `values`, or the place after the last."""
+        if not self.values:
+            return np.zeros(len(texts), np.intp)
+        texts, (known, places) = canonical(texts), self._sorted
+        nearest = np.searchsorted(known[:-1], texts)
+        return np.where(known[nearest] == texts, places[nearest], len(known))
 
 
 def canonical(texts: Texts) -> Texts:
@@ -52,25 +141,49 @@ def canonical(texts: Texts) -> Texts:
     return lowered
 
 
-def profile_number(column: Floats, normal: NDArray[np.bool_]) -> NumberProfile:
-    """What is usual comes from the `normal` rows. A missing value counts in any row: it may be what marks fraud."""
+def number_bins(edges: tuple[float, ...], values: Floats) -> NDArray[np.intp]:
+    """A bin up to each edge, one above the last, and one for missing values."""
+    return np.where(np.isnan(values), len(edges) + 1, np.searchsorted(np.array(edges, np.float32), values))
+
+
+def profile_number(
+    column: Floats, labels: Labels, ramps: int, limits: tuple[float, float] | None = None
+) -> NumberProfile:
+    """What is usual comes from the normal rows. A missing value counts in any row: it may be what marks fraud."""
     missing = np.isnan(column)
-    present = column[normal & ~missing].astype(np.float64)
-    values = present if len(present) else np.zeros(1)
-    low, median, high = np.quantile(values, [0.05, 0.5, 0.95], method="nearest")
+    normal = column[(labels <= Label.LEGIT) & ~missing].astype(np.float64)
+    normal = normal if len(normal) else np.zeros(1)
+    fraud = column[(labels == Label.FRAUD) & ~missing].astype(np.float64)
+    low, median, high = np.quantile(normal, [0.05, 0.5, 0.95], method="nearest")
     # A field that is nearly always one value has no middle range to measure.
-    spread = (high - low) / 3.3 or values.std() or 1.0
+    spread = (high - low) / 3.3 or normal.std() or 1.0
+    knots = tuple(np.unique(_knots(normal, fraud, ramps).clip(*limits or (None, None))).tolist())
     return NumberProfile(
         median=median,
         usual_range=(low, high),
         spread=min(max(spread, 1e-30), 1e37),
-        knots=tuple(np.unique(np.quantile(values, _KNOT_QUANTILES, method="nearest"))),
+        knots=knots,
         can_be_missing=bool(missing.any()),
+        limits=limits,
+        counts=FraudCounts.of(number_bins(knots[:-1], column), labels, len(knots) + 1),
     )
 
 
-def profile_category(column: Texts) -> CategoryProfile:
+def _knots(normal: NDArray[np.float64], fraud: NDArray[np.float64], ramps: int) -> NDArray[np.float64]:
+    """Quantiles of an even mix of both, so that ramps lie where fraud does. They are closer together in the tails."""
+    levels = ((1 - np.cos(np.linspace(0, np.pi, ramps + 1))) / 2).clip(_OUTERMOST_KNOT, 1 - _OUTERMOST_KNOT)
+    weights = np.repeat([1 / len(normal), 1 / (len(fraud) + _LABELS_FOR_HALF_TRUST)], [len(normal), len(fraud)])
+    return np.asarray(np.quantile(np.concatenate([normal, fraud]), levels, method="inverted_cdf", weights=weights))
+
+
+def recurring(counts: NDArray[np.intp]) -> NDArray[np.intp]:
+    """Which of the values with these counts a model keeps, commonest first."""
+    commonest = np.argsort(-counts, kind="stable")[:_MOST_VALUES]
+    return commonest[counts[commonest] >= _FEWEST_SIGHTINGS]
+
+
+def profile_category(column: Texts, labels: Labels) -> CategoryProfile:
     _, first, counts = np.unique(canonical(column), return_index=True, return_counts=True)
-    values = column[first]
-    commonest = np.argsort(-counts, kind="stable")[:_MOST_CATEGORIES]
-    return CategoryProfile(values=tuple(values[i].decode() for i in commonest if counts[i] >= _FEWEST_SIGHTINGS))
+    values = tuple(text.decode() for text in column[first[recurring(counts)]])
+    bins = CategoryProfile(values=values).places(column)
+    return CategoryProfile(values=values, counts=FraudCounts.of(bins, labels, len(values) + 1))

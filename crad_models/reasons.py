@@ -1,67 +1,90 @@
-"""Which fields drove a score."""
+"""Of the fields that drove a score, those whose value tells an analyst something."""
 
+import math
+from bisect import bisect_left
+from functools import cache
 from typing import NamedTuple
 
-import torch
-from torch import Tensor
+import numpy as np
+from numpy.typing import NDArray
 
-from crad_models.networks import SLOPE, Layers
-from crad_models.scoring import Networks
+from crad_models.description import Description
+from crad_models.features import Features, Floats
+from crad_models.profiles import CategoryProfile, FraudCounts
 
-_PATH_POINTS = 4
-_FRACTIONS = (torch.arange(_PATH_POINTS)[:, None] + 0.5) / _PATH_POINTS
+_LEAST_LIFT, _FEWEST_FRAUDS = 1.5, 2
+_RARE = 0.1  # As many as lie outside a number's usual range.
+_SPARE_FIELDS = 8
 
 
 class Reason(NamedTuple):
-    """`weight` is the field's share, from 0 to 1, of all that raised the score above a usual event's."""
+    """`weight` is the field's share, from 0 to 1, of all that raised the score above a usual event's.
+
+    `lift` says how many times likelier fraud was at such a value in training, if it clearly was. `share` is the share
+    of the training events with this category, or with this number missing.
+    """
 
     field: str
     weight: float
     value: float | str | None
     usual: float | str | None
     usual_range: tuple[float, float] | None
+    lift: float | None = None
+    share: float | None = None
+
+    @property
+    def unusual(self) -> bool:
+        if self.share is not None:
+            return self.share <= _RARE
+        if self.usual_range and isinstance(self.value, float):
+            return not self.usual_range[0] <= float(np.float32(self.value)) <= self.usual_range[1]
+        return self.value != self.usual
 
 
-def field_weights(
-    networks: Networks, novel: bool, encoded: Tensor, usual: Tensor, field_of_column: Tensor, fields: int
-) -> Tensor:
-    """Integrated gradients of the novelty or the score, along the line from the usual event to each row, by field.
+def telling_reasons(description: Description, features: Features, weights: Floats, most: int) -> list[list[Reason]]:
+    """The heaviest fields whose value is unusual or has a lift. If there is none, the heaviest of all stands alone."""
+    names, profiles = description.event_schema.fields, (*description.numbers, *description.categories)
+    numbers = features.numbers.astype(np.float32)  # As the detector read them, and as its profiles hold them.
 
-    Unlike resetting one field at a time, this costs the same for any number of fields, and still credits
-    two fields when either alone would have raised the score.
-    """
-    start, change = usual.T, (encoded - usual).T  # From here on, events lie side by side in memory.
-    slopes = _novelty_slopes(networks, start, change) if novel else _score_slopes(networks.gad, start, change)
-    rises = encoded.new_zeros(fields, len(encoded)).index_add_(0, field_of_column, slopes.mul_(change)).clamp_(min=0)
-    return rises.div_(rises.sum(dim=0).clamp_(min=1e-30)).T
+    @cache
+    def places(field: int) -> NDArray[np.intp]:
+        return profiles[field].places(features.column(field))
+
+    def reason(row: int, field: int, weight: float) -> Reason:
+        name, profile = names[field], profiles[field]
+        if isinstance(profile, CategoryProfile):
+            text, place = features.column(field)[row].decode(), places(field).item(row)
+            share = _share(profile.counts, place) if place < len(profile.values) else 0.0
+            return Reason(
+                name, weight, text or None, profile.commonest or None, None, _lift(profile.counts, place), share
+            )
+        usual, counts = (profile.median, profile.usual_range), profile.counts
+        if math.isnan(number := numbers.item(row, field)):
+            return Reason(name, weight, None, *usual, _lift(counts, -1), _share(counts, -1))
+        lift = _lift(profile.code_counts, places(field).item(row)) if profile.codes else None
+        lift = lift or _lift(counts, bisect_left(profile.knots, number, hi=len(profile.knots) - 1))
+        return Reason(name, weight, float(features.numbers.item(row, field)), *usual, lift)
+
+    leading = np.argsort(-weights, axis=1, kind="stable")[:, : most + _SPARE_FIELDS]
+    candidates = zip(leading.tolist(), np.take_along_axis(weights, leading, axis=1).tolist(), strict=True)
+    found = []
+    for row, (fields, shares) in enumerate(candidates):
+        telling: list[Reason] = []
+        for field, weight in zip(fields, shares, strict=True):
+            if len(telling) == most or not weight:
+                break
+            if (each := reason(row, field, weight)).lift or each.unusual:
+                telling.append(each)
+        found.append(telling or ([reason(row, fields[0], shares[0])] if most and shares[0] else []))
+    return found
 
 
-def _path(start: Tensor, change: Tensor) -> Tensor:
-    return torch.addcmul(start[:, None], _FRACTIONS, change[:, None]).flatten(1)
+def _lift(counts: FraudCounts | None, at: int) -> float | None:
+    if not counts or counts.frauds[at] < _FEWEST_FRAUDS:
+        return None
+    lift: float = counts.lifts.item(at)
+    return lift if lift >= _LEAST_LIFT else None
 
 
-def _summed_along_path(slopes: Tensor) -> Tensor:
-    return slopes.view(len(slopes), _PATH_POINTS, -1).sum(dim=1)
-
-
-def _novelty_slopes(networks: Networks, start: Tensor, change: Tensor) -> Tensor:
-    path = _path(start, change).requires_grad_()
-    with torch.enable_grad():
-        (slopes,) = torch.autograd.grad(networks.score_and_novelty(path.T)[1].sum(), path)
-    return _summed_along_path(slopes)
-
-
-def _score_slopes(gad: Layers, start: Tensor, change: Tensor) -> Tensor:
-    """Up to a factor. Most alerts need these, and autograd is slower over them.
-
-    The first layer is most of the work, and keeps a line straight, so only the line's ends pass through it.
-    """
-    (first, bias), *rest = gad
-    sums, gates = _path(torch.addmm(bias[:, None], first, start), first @ change), []
-    for weight, bias in rest:
-        gates.append(sums.sign().clamp_(min=SLOPE))
-        sums = torch.addmm(bias[:, None], weight, sums.mul_(gates[-1]))
-    slopes = sums
-    for weight, _ in reversed(rest):
-        slopes = (weight.T @ slopes).mul_(gates.pop())
-    return first.T @ _summed_along_path(slopes)
+def _share(counts: FraudCounts | None, at: int) -> float | None:
+    return counts.shares.item(at) if counts else None

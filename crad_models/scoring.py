@@ -1,6 +1,7 @@
 """The trained networks in the form that scores: plain layers, on one device."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from typing import Any
 
 import torch
 from torch import Tensor
@@ -14,37 +15,44 @@ _EXCESS_WEIGHT = 10.0
 
 @dataclass(frozen=True)
 class Networks:
-    """`remoteness` is a second head on the last hidden layer of `gad`.
+    """`number_range` holds the low and the high end of each scaled number in training.
 
-    `number_range` holds the low and the high end of each scaled number in training.
+    Novelty reads the compact columns times `novelty_mask`, if there is one. Only models of format 1 have `remoteness`,
+    a second head on the last hidden layer of `gad`, which adds to their novelty.
     """
 
     gad: Layers
-    remoteness: Layers
     encoder: Layers
     generator: Layers
     novelty_scale: Tensor
     number_range: Tensor
+    novelty_mask: Tensor | None = None
+    remoteness: Layers = field(default_factory=list)
 
     def to(self, device: torch.device) -> "Networks":
-        stacks = self.gad, self.remoteness, self.encoder, self.generator
-        gad, remoteness, encoder, generator = ([(w.to(device), b.to(device)) for w, b in each] for each in stacks)
-        scale, number_range = self.novelty_scale.to(device), self.number_range.to(device)
-        return Networks(gad, remoteness, encoder, generator, scale, number_range)
+        def moved(part: Any) -> Any:
+            if isinstance(part, list):
+                return [(weight.to(device), bias.to(device)) for weight, bias in part]
+            return None if part is None else part.to(device)
+
+        return Networks(*map(moved, vars(self).values()))
 
     def score_and_novelty(self, encoded: Tensor) -> tuple[Tensor, Tensor]:
         """The score is the squared distance from the centre."""
         hidden = activations(self.gad[:-1], encoded)
-        score, remoteness = (squared_norm(forward(head, hidden)) for head in (self.gad[-1:], self.remoteness))
-        return score, remoteness + self._crgan_score(encoded) + self._excess(encoded)
-
-    def _crgan_score(self, encoded: Tensor) -> Tensor:
         compact = encoded[:, : self.encoder[0][0].shape[1]]
+        compact = compact if self.novelty_mask is None else compact * self.novelty_mask
+        novelty = self._crgan_score(compact) + self._excess(compact)
+        if self.remoteness:
+            novelty = novelty + squared_norm(forward(self.remoteness, hidden))
+        return squared_norm(forward(self.gad[-1:], hidden)), novelty
+
+    def _crgan_score(self, compact: Tensor) -> Tensor:
         codes = forward(self.encoder, compact)
         return crgan.novelty(compact, codes, forward(self.generator, codes), self.novelty_scale)
 
-    def _excess(self, encoded: Tensor) -> Tensor:
+    def _excess(self, compact: Tensor) -> Tensor:
         """The networks can all but ignore a field that says nothing of known fraud, however extreme its value."""
         low, high = self.number_range.unbind()
-        numbers = encoded[:, : low.shape[0]]
+        numbers = compact[:, : low.shape[0]]
         return _EXCESS_WEIGHT * squared_norm(numbers - numbers.maximum(low).minimum(high))

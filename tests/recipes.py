@@ -1,15 +1,6 @@
-"""A recipe that trains in a moment."""
-
-from dataclasses import replace
+"""Recipes that train in a moment, and in a few."""
 
 from crad_models import Recipe
-from crad_models.distillation import Distillation
-from crad_models.grading import Grading
 
-QUICK = Recipe(
-    replace(Recipe().crgan, steps=30),
-    replace(Recipe().gad, pretraining_steps=10, steps=30),
-    Distillation(steps=50),
-    Grading(trees=8, blends=500),
-    members=1,
-)
+QUICK = Recipe(effort=0.05)
+BRIEF = Recipe(effort=0.3)

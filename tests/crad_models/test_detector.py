@@ -14,15 +14,12 @@ from crad_models import (
     Features,
     Label,
     ModelError,
-    Recipe,
     Schema,
     dump_model,
     fit_detector,
     load_model,
 )
-from crad_models.distillation import Distillation
-from crad_models.grading import Grading
-from tests.recipes import QUICK
+from tests.recipes import BRIEF, QUICK
 from worker.files.features import read_features
 from worker.files.table import Table
 
@@ -84,9 +81,7 @@ def test_cleaning_keeps_unlabelled_fraud_from_being_learned_as_normal():
 def test_a_field_that_only_fraud_lacks_is_learned():
     features, labels = Features(np.random.default_rng(0).normal(size=(5000, 3))), blobs(5000, frauds=20)[1]
     features.numbers[:20, 2] = np.nan
-    detector = fit_detector(
-        SCHEMA, features, labels, recipe=replace(QUICK, distillation=Distillation(steps=400), grading=Grading())
-    )
+    detector = fit_detector(SCHEMA, features, labels, recipe=BRIEF)
     fresh = Features(np.random.default_rng(1).normal(size=(100, 3)) * [1, 1, np.nan])
     assert detector.score(fresh).alert.mean() > 0.8
 
@@ -99,10 +94,9 @@ def test_low_risk_labels_cut_alerts_on_their_kind():
 
     features, labels = traffic(0)
     harmless = Features(np.random.default_rng(1).normal(size=(200, 3)) / 2 + [4, 4, 5])
-    recipe = replace(QUICK, crgan=Recipe().crgan, distillation=Distillation(steps=500), grading=Grading(blends=5000))
-    before = fit_detector(SCHEMA, features, labels, recipe=recipe).score(harmless)
+    before = fit_detector(SCHEMA, features, labels, recipe=BRIEF).score(harmless)
     labels[12:32] = Label.LOW_RISK
-    after = fit_detector(SCHEMA, features, labels, recipe=recipe).score(harmless)
+    after = fit_detector(SCHEMA, features, labels, recipe=BRIEF).score(harmless)
     assert (after.kind == AlertKind.TARGET).sum() < (before.kind == AlertKind.TARGET).sum() / 3
 
 
@@ -111,7 +105,9 @@ def test_an_extreme_past_burst_does_not_silence_alerts_on_later_fraud():
     features.numbers[:150, :2] += 2
     features.numbers[:50] = features.numbers[:50] / 20 + [25, 25, 0]
     labels[:150] = np.where(np.arange(150) % 5, Label.UNLABELLED, Label.FRAUD)
-    detector = fit_detector(SCHEMA, features, labels)
+    times = np.random.default_rng(2).random(6000)
+    times[:50] = 0.3 + times[:50] / 100
+    detector = fit_detector(SCHEMA, features, labels, times=times)
     later = Features(np.random.default_rng(1).normal(size=(100, 3)) + np.array([6, 6, 0]))
     assert (detector.score(later).kind == AlertKind.TARGET).sum() >= 5
     assert detector.score(features[:50]).risk.min() > 0.97
@@ -121,8 +117,7 @@ def test_novel_alerts_catch_a_new_kind_while_known_fraud_overflows_the_budget():
     features, labels = blobs(6000, frauds=120)
     features.numbers[:120, :2] += 4
     labels[40:] = Label.UNLABELLED
-    recipe = replace(Recipe(), members=2, distillation=Distillation(steps=600), grading=Grading(blends=10_000))
-    detector = fit_detector(SCHEMA, features, labels, recipe=recipe)
+    detector = fit_detector(SCHEMA, features, labels, recipe=BRIEF)
     new_kind = Features(np.random.default_rng(1).normal(size=(200, 3)) / 2 + [-6, 5, 0])
     assert (detector.score(new_kind).kind == AlertKind.NOVEL).mean() > 0.7
     assert detector.score(Features(np.array([[0.0, 0, -30]]))).kind[0] == AlertKind.NOVEL
@@ -211,7 +206,7 @@ def test_a_model_fitted_on_a_gpu_scores_alike_on_the_cpu():
 
 
 def test_the_library_imports_nothing_of_the_service():
-    heavy = {"worker", "kafka", "redis", "polars", "numba", "msgspec", "sklearn"}
+    heavy = {"worker", "kafka", "redis", "polars", "numba", "msgspec", "sklearn", "lightgbm"}
     code = "import crad_models, sys; print(*sys.modules)"
     assert not heavy & set(subprocess.check_output([sys.executable, "-c", code], text=True).split())
 

@@ -1,10 +1,23 @@
 """The GPU's padding, buffers and shrinking, run on the CPU."""
 
+import gc
+import weakref
+
 import numpy as np
 import pytest
 import torch
 
-from crad_models import Features, Label, ModelError, Schema, dump_model, fit_detector, load_model
+from crad_models import (
+    Features,
+    Label,
+    ModelError,
+    Schema,
+    dump_model,
+    fit_detector,
+    graphs,
+    load_model,
+)
+from crad_models import model_file as files
 from crad_models.graphs import SIZES, TOLERANCE
 from crad_models.scoring import Networks
 from tests.recipes import QUICK
@@ -89,3 +102,33 @@ def test_running_out_of_memory_shrinks_the_batch_and_loses_nothing(
         padded.graphs = padded.graphs_on(torch.device("cpu"))
     assert_alike(padded.score(EVENTS), wanted)
     assert (padded.graphs.largest, said in caplog.text) == (largest, True)
+
+
+def test_the_tensors_that_a_graph_reads_live_as_long_as_it_does(plain, monkeypatch):
+    """Like a CUDA graph, this stand-in keeps nothing of the step alive."""
+    wanted = plain.score(EVENTS)
+
+    def capture(step, inputs):
+        step = weakref.ref(step)
+        return lambda: step()(inputs)
+
+    monkeypatch.setattr(graphs, "_capture", capture)
+    plain.graphs = plain.graphs_on(torch.device("cpu"))
+    gc.collect()
+    assert all(slot.captured for slot in plain.graphs.slots.values())
+    assert_alike(plain.score(EVENTS), wanted)
+
+
+def test_a_model_whose_weights_do_not_fit_on_the_device_scores_on_the_cpu(model_file, plain, monkeypatch, caplog):
+    move = Networks.to
+
+    def move_unless_full(networks, device):
+        if device.type != "cpu":
+            raise torch.OutOfMemoryError
+        return move(networks, device)
+
+    monkeypatch.setattr(Networks, "to", move_unless_full)
+    monkeypatch.setattr(files, "choose_device", torch.device)
+    detector = load_model(model_file, "meta").detector
+    assert_alike(detector.score(EVENTS), plain.score(EVENTS))
+    assert (detector.device.type, "scores on the CPU" in caplog.text) == ("cpu", True)

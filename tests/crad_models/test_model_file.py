@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 from hypothesis.extra.numpy import array_shapes
 
 from crad_models import ModelError, dump_model, load_model
-from crad_models.archive import pack, unpack
+from crad_models.archive import FORMAT, pack, unpack
 
 
 def test_a_model_is_the_same_after_a_round_trip(model, model_file):
@@ -35,8 +35,8 @@ def test_other_files_are_refused(data):
 
 
 def test_a_newer_format_asks_for_an_upgrade(model_file):
-    arrays = safetensors.numpy.load(model_file.read_bytes()) | {"format": np.array([2], np.int32)}
-    with pytest.raises(ModelError, match=r"format 2.*upgrade crad"):
+    arrays = safetensors.numpy.load(model_file.read_bytes()) | {"format": np.array([FORMAT + 1], np.int32)}
+    with pytest.raises(ModelError, match=rf"format {FORMAT + 1}.*upgrade crad"):
         load_model(safetensors.numpy.save(arrays))
 
 

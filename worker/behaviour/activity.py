@@ -30,6 +30,7 @@ _REMEMBERED_VALUES = 16
 _MOST_TYPICAL_AMOUNTS = 1000
 _OPENING_EVENTS = 25
 _FADED = 1e-9
+_SHORT_HISTORY = 0.25  # This share of the training events may have had less history than the longest gap.
 _ESTABLISHED = 3  # With fewer earlier events, nothing is usual for an entity, and so nothing is new to it.
 _LATEST, _EVENTS, _POSITIVE, _LOGS, _HEAD = range(5)  # `_LOGS` sums the logarithms of the `_POSITIVE` amounts.
 _COUNT, _PRICED, _SUM, _EACH = 0, 1, 2, 3  # After the head, for each horizon. `_PRICED` counts those with an amount.
@@ -114,8 +115,8 @@ class Activity:
         values, counted = np.empty((len(seen), self._width)), np.empty(len(seen), np.bool_)
         tables = self._rows, self._slots, self.size, seed._rows, seed._slots, self.seed is not None
         events = keys, times, np.ascontiguousarray(seen.amounts), marks.reshape(len(behaviour.new_values), len(seen))
-        typical = np.array([usual.counts, usual.sums])
-        self.size = _take_in(*tables, *events, self._spans, self.since, typical, usual.gap, values, counted)
+        typical, gaps = np.array([usual.counts, usual.sums]), (usual.gap, usual.longest_gap or math.inf)
+        self.size = _take_in(*tables, *events, self._spans, self.since, typical, gaps, values, counted)
         return values.clip(-LARGEST_NUMBER, LARGEST_NUMBER, out=values), counted
 
     def _hold(self, entities: Entities) -> None:
@@ -149,10 +150,12 @@ def usual_of(behaviour: Behaviour, seen: Sightings) -> Usual:
     counts = (values[rows, :horizons] - 1) / covered
     sums = values[rows, -1 - 2 * horizons : -1 - horizons] if behaviour.amount else np.zeros_like(counts)
     sums = (sums - np.nan_to_num(seen.amounts[rows, None])) / covered
+    gap, history = np.median(values[rows, horizons]), np.quantile(seen.times[counted] - activity.since, _SHORT_HISTORY)
     return Usual(
         counts=np.median(counts, axis=0).tolist(),
         sums=np.median(sums, axis=0).tolist(),
-        gap=np.median(values[rows, horizons]),
+        gap=gap,
+        longest_gap=max(gap, min(history, IDLE_HORIZONS * behaviour.spans[-1]) / 1000),
     )
 
 
@@ -204,7 +207,7 @@ def _take_in(
     spans: Doubles,
     since: float,
     usual: Doubles,
-    usual_gap: float,
+    gaps: tuple[float, float],
     values: Doubles,
     counted: Mask,
 ) -> int:
@@ -212,7 +215,7 @@ def _take_in(
     own_keys, sums, marks = own
     seed_keys, seed_sums, seed_marks = seed
     horizons, fields, idle = len(spans), len(event_marks), IDLE_HORIZONS * spans[-1]
-    sum_at = horizons + 1 + fields
+    sum_at, (usual_gap, longest_gap) = horizons + 1 + fields, gaps
     # Sums only fade, so one absurd amount would otherwise mark its entity for years.
     largest = _MOST_TYPICAL_AMOUNTS * usual[1, -1] / usual[0, -1] if min(usual[0, -1], usual[1, -1]) > 0 else math.inf
     for event in range(len(keys)):
@@ -240,7 +243,9 @@ def _take_in(
         if row >= 0:
             age, gap, earlier = max(time - since, 0.0), time - sums[row, _LATEST], sums[row, _EVENTS]
             sums[row, _LATEST], sums[row, _EVENTS] = max(time, sums[row, _LATEST]), earlier + 1
-        values[event, horizons] = max(gap, 0.0) / 1000 if earlier else max(min(age, idle) / 1000, usual_gap)
+        # All that is known of a new entity's gap is that it is longer than the history.
+        unseen_for = max(min(age / 1000, idle / 1000, longest_gap), usual_gap)
+        values[event, horizons] = max(gap, 0.0) / 1000 if earlier else unseen_for
         for field in range(fields):
             mark = event_marks[field, event]
             new = row >= 0 and mark != 0 and _is_new(marks, row, field, mark)

@@ -9,6 +9,7 @@ import numpy as np
 from crad_models import Detector, Label, Reason
 from worker.evaluation.scored import Scored
 from worker.evaluation.text import number, shown
+from worker.events.wording import likelier
 
 MOST_EXPLAINED = 2000
 _MOST_SHOWN = 10
@@ -67,4 +68,6 @@ def _summary(group: list[tuple[Reason, Label]]) -> LeadingReason:
         detail += f" ({number(first.usual_range[0])} to {number(first.usual_range[1])})"
     if values := [reason.value for reason, _ in group if isinstance(reason.value, float)]:
         detail = f"about {number(median_low(values))} here; {detail}"
+    if lifts := [reason.lift for reason, _ in group if reason.lift]:
+        detail += f"; {likelier(median_low(lifts))}"
     return LeadingReason(shown(first.field), _finding(first), detail, Counter(label for _, label in group))

@@ -3,7 +3,6 @@
 import hashlib
 from collections.abc import Iterator
 from datetime import datetime
-from functools import lru_cache
 from typing import Annotated, Any, Literal
 
 import msgspec
@@ -14,7 +13,7 @@ from worker.events.cards import SMALLEST_CARD, mask_bytes, mask_value
 from worker.events.decoding import UNREADABLE_JSON, Events
 from worker.events.paths import Tree, field_tree, struct_type
 from worker.events.records import SHORTENED_KEY_BYTES, Message
-from worker.events.wording import in_words
+from worker.events.wording import reason_text, usual_values
 from worker.settings import AlertSettings
 
 SCHEMA_VERSION = 1
@@ -43,6 +42,9 @@ class AlertReason(msgspec.Struct):
     usual_range: Annotated[tuple[Any, Any] | None, _about("The 5th and 95th percentiles; null for a category.")]
     weight: Annotated[float, _about("The field's share of all that raised the score.", ge=0, le=1)]
     text: Annotated[str, _about("The same in words.")]
+    lift: Annotated[float | None, _about("How many times likelier fraud was at such a value, if it clearly was.")] = (
+        None
+    )
 
 
 class Alert(msgspec.Struct):
@@ -99,7 +101,7 @@ class AlertWriter:
                 score=score,
                 novelty=novelty,
                 risk=risk,
-                reasons=[_in_words(reason, self._behaviour.get(reason.field)) for reason in reasons],
+                reasons=[_alert_reason(reason, self._behaviour.get(reason.field)) for reason in reasons],
                 model_version=version,
                 source=AlertSource(*source),
                 scored_at=now,
@@ -134,33 +136,9 @@ class AlertWriter:
         return Message(self._topic, key and key[:SHORTENED_KEY_BYTES], _encode(short))
 
 
-def _in_words(reason: Reason, behaviour: Column | None) -> AlertReason:
-    value, (usual, usual_range, usually) = mask_value(reason.value), _usual(reason.usual, reason.usual_range)
-    if behaviour and isinstance(value, float) and isinstance(usual, float):
-        text = in_words(behaviour, value, usual)
-    else:
-        text = f"{reason.field} is {_spoken(value)}; usually {usually}"
-    return AlertReason(reason.field, value, usual, usual_range, round(reason.weight, 3), text)
-
-
-@lru_cache(maxsize=4096)
-def _usual(usual: float | str | None, span: tuple[float, float] | None) -> tuple[object, tuple[Any, Any] | None, str]:
-    """The usual value, its range, and both in words."""
-    usual = _rounded(usual)
-    if not span:
-        return usual, None, _spoken(usual)
-    low, high = map(_rounded, span)
-    return usual, (low, high), _spoken(usual) + (f" ({_spoken(low)} to {_spoken(high)})" if low != high else "")
-
-
-def _rounded(usual: float | str | None) -> float | str | None:
-    """To the digits that the model's precision supports, which are too few to give a card number away."""
-    return float(f"{usual:.6g}") if isinstance(usual, float) else usual
-
-
-def _spoken(value: object) -> str:
-    if value is None:
-        return "missing"
-    if isinstance(value, float):
-        return f"{value:.2f}".removesuffix(".00") if 1 <= abs(value) < 1e12 else f"{value:.3g}"
-    return str(value)
+def _alert_reason(reason: Reason, behaviour: Column | None) -> AlertReason:
+    if (masked := mask_value(reason.value)) != reason.value:
+        reason = reason._replace(value=masked)
+    usual, usual_range = usual_values(reason.usual, reason.usual_range)
+    text, lift = reason_text(reason, behaviour), reason.lift and round(reason.lift, 1)
+    return AlertReason(reason.field, reason.value, usual, usual_range, round(reason.weight, 3), text, lift)

@@ -105,8 +105,7 @@ def with_usual(table: Table, schema: Schema, history: Table | None = None) -> Sc
         return schema
     past = _past(table, schema, read_own_features(table, schema), history)
     past.check(table, schema)
-    usual = usual_of(schema.behaviour, past.seen[past.order()])
-    return schema.model_copy(update={"behaviour": schema.behaviour.model_copy(update={"usual": usual})})
+    return schema.with_usual(usual_of(schema.behaviour, past.seen[past.order()]))
 
 
 def _past(table: Table, schema: Schema, features: Features, history: Table | None) -> Past:

@@ -2,9 +2,12 @@
 
 from dataclasses import dataclass, replace
 
+import numpy as np
+from numpy.typing import NDArray
+
 from crad_models import AlertBudget, Detector, Features, ModelError, Recipe, fit_detector
 from crad_models.features import Labels
-from crad_models.training import Progress
+from crad_models.recipe.options import Progress
 from worker.budget import daily_budget, stated_budget
 from worker.errors import CradError
 from worker.events.times import Times
@@ -21,31 +24,34 @@ class TrainingData:
     inferred: Inferred
     features: Features
     labels: Labels
+    times: Times | None
     history_ms: Times | None
 
     @classmethod
     def read(cls, table: Table, settings: Settings, history: Table | None = None) -> TrainingData:
         """Rows with no feature at all are left out, as the stream would refuse them."""
         inferred = infer_schema(table, settings.events, settings.behaviour)
-        inferred = replace(inferred, schema=with_usual(table, inferred.schema, history))
-        features, labels = read_features(table, inferred.schema, history), read_labels(table, inferred.label_field)
-        usable = ~features.blank()
-        history_ms = read_history_ms(table, inferred.schema, history)
-        return cls(
-            table, inferred, features[usable], labels[usable], None if history_ms is None else history_ms[usable]
-        )
+        inferred = replace(inferred, schema=(schema := with_usual(table, inferred.schema, history)))
+        features, labels = read_features(table, schema, history), read_labels(table, inferred.label_field)
+        times = read_times(table, schema.time_field, schema.time_zone) if schema.time_field else None
+        data = cls(table, inferred, features, labels, times, read_history_ms(table, schema, history))
+        blank = features.blank()
+        return data[~blank] if blank.any() else data
+
+    def __getitem__(self, rows: NDArray[np.bool_]) -> TrainingData:
+        columns = self.features, self.labels, self.times, self.history_ms
+        return TrainingData(self.table, self.inferred, *(None if each is None else each[rows] for each in columns))
 
     def budget(self, settings: AlertSettings) -> AlertBudget:
-        budget, schema, path = stated_budget(settings), self.inferred.schema, self.table.path
+        budget, path = stated_budget(settings), self.table.path
         if not settings.per_day:
             return budget
-        if not schema.time_field:
+        if self.times is None:
             raise CradError(
                 f"alerts.per_day needs to know when the events in {path} happened; "
                 "name that column as events.time_field, or set alerts.rate in its place"
             )
-        times = read_times(self.table, schema.time_field, schema.time_zone)
-        return daily_budget(settings.per_day, budget, times, len(self.labels), str(path))
+        return daily_budget(settings.per_day, budget, self.times, len(self.labels), str(path))
 
     def fit(self, settings: Settings, seed: int, progress: Progress, recipe: Recipe | None = None) -> Detector:
         try:
@@ -53,6 +59,7 @@ class TrainingData:
                 self.inferred.schema,
                 self.features,
                 self.labels,
+                times=self.times,
                 history_ms=self.history_ms,
                 budget=self.budget(settings.alerts),
                 recipe=recipe,

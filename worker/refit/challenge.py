@@ -1,7 +1,7 @@
 """Trains a challenger outside waves of alerts, and puts it before the gate. No IO."""
 
 from crad_models import AlertBudget, Detector, fit_detector
-from crad_models.training import Progress
+from crad_models.recipe.options import Progress
 from worker.refit.gate import Gate, Ruling
 from worker.refit.material import Mask, Material
 from worker.refit.trial import Provenance, Trial

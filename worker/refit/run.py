@@ -5,7 +5,7 @@ from collections.abc import Callable
 from datetime import UTC, datetime
 
 from crad_models import ModelError, load_model
-from crad_models.training import Progress
+from crad_models.recipe.options import Progress
 from worker.errors import CradError
 from worker.feedback.store import LABELS, LabelStore
 from worker.history.log import sample_pages

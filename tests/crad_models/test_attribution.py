@@ -1,8 +1,8 @@
 import torch
 
+from crad_models.attribution import field_weights
 from crad_models.encoding import Encoder
 from crad_models.networks import forward, squared_norm
-from crad_models.reasons import field_weights
 
 
 def test_the_weights_of_a_score_are_those_that_autograd_gives(model):

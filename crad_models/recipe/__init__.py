@@ -1,0 +1,1 @@
+"""How the served detector is fitted. `training` gives the steps in order."""
