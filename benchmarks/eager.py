@@ -46,8 +46,8 @@ class EagerModel(nn.Module):
         widths = np.cumsum([0] + [len(each) + 1 for each in self.codes]).tolist()
         self.first_code, self.one_hot_width = constant(widths[:-1]).long(), widths[-1]
         self.body = _sequential(networks.gad[:-1])
-        heads = networks.gad[-1:], networks.encoder, networks.generator
-        self.offset, self.encoder, self.generator = (_sequential(each)[:-1] for each in heads)
+        heads = networks.gad[-1:], networks.remoteness, networks.encoder, networks.generator
+        self.offset, self.remoteness, self.encoder, self.generator = (_sequential(each)[:-1] for each in heads)
         self.scale, (self.low, self.high) = networks.novelty_scale.tolist(), networks.number_range
 
     def forward(self, numbers: Tensor, codes: Tensor) -> Tensor:
@@ -63,7 +63,8 @@ class EagerModel(nn.Module):
         hidden = self.body(torch.cat([compact, bins], dim=1))
         latent = self.encoder(compact)
         novelty = (
-            self.scale[0] * (compact - self.generator(latent)).square().sum(1)
+            self.remoteness(hidden).square().sum(1)
+            + self.scale[0] * (compact - self.generator(latent)).square().sum(1)
             + self.scale[1] * latent.square().sum(1)
             - self.scale[2]
             + 10 * (scaled - scaled.clamp(self.low, self.high)).square().sum(1)

@@ -98,7 +98,7 @@ def _go_live(first: pl.DataFrame, later: pl.DataFrame, seed: int, kafka: bool, f
     seen, unseen = tree_matrices(first.drop("card_id", "label"), later.drop("card_id", "label"))
     trees = LIGHTGBM(num_leaves=4, n_estimators=300).fit(seen, first["label"].eq_missing(1).to_numpy())
     day = (pl.col("time").dt.date() - pl.col("time").dt.date().min()).dt.total_days()
-    rank = pl.Series(trees.predict_proba(unseen)[:, 1]).rank("ordinal", descending=True)
+    rank = pl.Series(trees.booster_.predict(unseen)).rank("ordinal", descending=True)
     return {
         name: _figures(later.with_columns(window=day // _WINDOW_DAYS, rank=rank), each) for name, each in alerts.items()
     }

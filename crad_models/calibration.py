@@ -16,6 +16,7 @@ from crad_models.frozen import Frozen
 _LEVELS = np.concatenate([np.linspace(0, 0.9, 90, endpoint=False), 1 - np.geomspace(0.1, 1e-6, 200), [1]])
 _TIE = 1e-4  # Scores within this share of each other count as tied: rounding must not decide an alert.
 _LARGEST_TOP_TIE = 0.05
+_STRETCHES, _FEWEST_IN_STRETCH = 6, 3
 
 
 class AlertKind(IntEnum):
@@ -78,14 +79,28 @@ def cutoff(values: Floats, count: float) -> float:
     return float((last_quiet + above[0]) / 2 if len(above) else clear)
 
 
-def calibrate(score: Floats, novelty: Floats, budget: AlertBudget, of_fraud: Floats) -> Calibration:
+def usual_cutoff(values: Floats, count: float, times: NDArray[np.float64] | None) -> float:
+    """That of a typical stretch of time if high values come in bursts, so that neither a burst nor a lull sets it."""
+    overall = cutoff(values, count)
+    if times is None or count < _FEWEST_IN_STRETCH * _STRETCHES:
+        return overall
+    stretches = np.array_split(values[times.argsort()], _STRETCHES)
+    alerts = np.array([np.count_nonzero(each > overall) for each in stretches])
+    if alerts.var(ddof=1) <= 2 * alerts.mean():  # By chance alone, the two are equal.
+        return overall
+    return sorted(cutoff(each, count / _STRETCHES) for each in stretches)[_STRETCHES // 2]
+
+
+def calibrate(
+    score: Floats, novelty: Floats, budget: AlertBudget, of_fraud: Floats, times: NDArray[np.float64] | None = None
+) -> Calibration:
     """Spend the budget on a sample of traffic. `of_fraud` are the scores of the known fraud in it.
 
     Where there is more fraud than the budget covers, the overflow would also use up the share for novel events.
     So that share goes to events that score below both the cut-off and the typical known fraud.
     """
     alerts = budget.rate * len(score)
-    score_cutoff = cutoff(score, alerts * (1 - budget.novel_share))
+    score_cutoff = usual_cutoff(score, alerts * (1 - budget.novel_share), times)
     top = int(np.count_nonzero(score >= score.max() * (1 - 2 * _TIE)))
     if not (score > score_cutoff).any() and top <= _LARGEST_TOP_TIE * len(score):
         score_cutoff = cutoff(score, top)  # Going over the budget is better than a model that never alerts.

@@ -33,6 +33,12 @@ class Description(Frozen):
     examples: Examples
     training: TrainingRecord
 
+    @property
+    def unread(self) -> list[str]:
+        """The numbers that the detector reads as one value, whatever they are."""
+        profiles = zip(self.event_schema.numbers, self.numbers, strict=True)
+        return [name for name, profile in profiles if profile.limits and profile.limits[0] == profile.limits[1]]
+
     @model_validator(mode="after")
     def _check_fields(self) -> Self:
         widths = len(self.event_schema.numbers), len(self.event_schema.categories)

@@ -16,7 +16,7 @@ from torch import Tensor
 
 from crad_models.errors import ModelError
 from crad_models.features import Features, Floats
-from crad_models.profiles import ONE_HOT_VALUES, CategoryProfile, NumberProfile
+from crad_models.profiles import ONE_HOT_VALUES, CategoryProfile, NumberProfile, Profile
 
 _FARTHEST = 1e4  # In spreads from the median. Beyond it all values are alike, and every score stays finite.
 
@@ -34,7 +34,7 @@ class Encoder:
             return torch.tensor(values, dtype=torch.int64, device=device)
 
         self.device, self.categories = device, tuple(categories)
-        self.profiles = (*numbers, *categories)
+        self.profiles: tuple[Profile, ...] = (*numbers, *categories)
         self.number_count, self.fields = len(numbers), len(numbers) + len(categories)
         self._limits = {field: profile.limits for field, profile in enumerate(numbers) if profile.limits}
         self._log_lifts = {

@@ -23,8 +23,8 @@ from crad_models.recipe.training import train
 FEWEST_NORMAL_ROWS = 20
 
 _MOST_ROWS = 2_000_000
-_FEWEST_TO_HOLD_OUT = 4000
-_FEWEST_ALERTS = 20  # A cut-off that fewer rows pass is mostly chance.
+_FEWEST_TO_HOLD_OUT = 20_000
+_FEWEST_ALERTS = 100  # With fewer, chance moves a cut-off more than training on its rows does.
 
 Doubles = NDArray[np.float64]
 Mask = NDArray[np.bool_]
@@ -59,7 +59,8 @@ def fit_detector(
     # Of very many rows, a sample serves as traffic. Known anomalies are too precious to leave out.
     order = rng.permutation(len(labels))
     sampled = np.arange(len(order)) < _MOST_ROWS
-    order, traffic = (each[sampled | (labels[order] > Label.LEGIT)] for each in (order, traffic[order] & sampled))
+    kept = sampled | (labels[order] > Label.LEGIT)
+    order, traffic = order[kept], (traffic[order] & sampled)[kept]
     features, labels, history_ms = features[order], labels[order], history_ms[order]
     position = _position(rng.random(len(order)) if times is None else times[order])
 
@@ -68,7 +69,7 @@ def fit_detector(
     encoder = Encoder(numbers, categories, choose_device(device))
     inputs = training_inputs(encoder, features, labels, position)
     rows = TrainingRows(encoder, inputs, torch.from_numpy(labels).to(encoder.device))
-    held_out = _held_out(traffic, position)
+    held_out = _held_out(traffic)
     behaviour = range(len(schema.own_numbers), len(schema.numbers))
     networks, cleaned = train(rows, torch.from_numpy(held_out).to(encoder.device), behaviour, recipe, seed, progress)
 
@@ -76,11 +77,12 @@ def fit_detector(
     if not (np.isfinite(score).all() and np.isfinite(novelty).all()):
         raise ModelError("training diverged and gave scores that are not finite; try another seed")
     chosen = _calibration_rows(traffic, held_out, budget)
+    of_fraud, when = score[chosen & (labels == Label.FRAUD)], None if times is None else position[chosen]
     description = Description(
         event_schema=schema,
         numbers=numbers,
         categories=categories,
-        calibration=calibrate(score[chosen], novelty[chosen], budget, score[chosen & (labels == Label.FRAUD)]),
+        calibration=calibrate(score[chosen], novelty[chosen], budget, of_fraud, when),
         baseline=Baseline.of(features[traffic], score[traffic], schema.behaviour, history_ms[traffic]),
         examples=Examples.of(features, labels, categories, seed),
         training=TrainingRecord(seed=seed, cleaned=cleaned, calibration_rows=int(chosen.sum()), **counts),
@@ -103,11 +105,11 @@ def _position(times: Doubles) -> Doubles:
     return np.argsort(np.argsort(np.nan_to_num(times, nan=-np.inf), kind="stable")) / len(times)
 
 
-def _held_out(traffic: Mask, position: Doubles) -> Mask:
-    """Every other row of the later half of the traffic. The others show the network what is recent."""
+def _held_out(traffic: Mask) -> Mask:
+    """A third of the traffic, from all of its time: a cut-off that the last days alone set follows their luck."""
     held_out = np.zeros_like(traffic)
     if traffic.sum() >= _FEWEST_TO_HOLD_OUT:
-        held_out[np.flatnonzero(traffic & (position > np.median(position[traffic])))[::2]] = True
+        held_out[np.flatnonzero(traffic)[::3]] = True
     return held_out
 
 

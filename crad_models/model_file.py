@@ -57,9 +57,9 @@ def _assemble(archive: Archive) -> Detector:
         depth = sum(key.startswith(f"{name}.") for key in archive.weights) // 2
         return [(tensor(f"{name}.{index}.weight"), tensor(f"{name}.{index}.bias")) for index in range(depth)]
 
-    gad, remoteness, encoder, generator = map(layers, _STACKS)
     mask = tensor("crgan.mask") if "crgan.mask" in archive.weights else None
-    networks = Networks(gad, encoder, generator, tensor("crgan.scale"), tensor("number_range"), mask, remoteness)
+    gad, remoteness, encoder, generator = map(layers, _STACKS)
+    networks = Networks(gad, remoteness, encoder, generator, tensor("crgan.scale"), tensor("number_range"), mask)
     detector = Detector(archive.description, networks)
     trial = detector.score(detector.usual_event)
     if not np.isfinite([trial.score, trial.novelty]).all():

@@ -38,7 +38,7 @@ class FraudCounts(Frozen):
 
     @cached_property
     def shares(self) -> NDArray[np.float64]:
-        return np.array(self.rows) / max(1, sum(self.rows))
+        return np.asarray(np.array(self.rows) / max(1, sum(self.rows)))
 
     @cached_property
     def lifts(self) -> NDArray[np.float64]:
@@ -125,6 +125,9 @@ class CategoryProfile(Frozen):
         texts, (known, places) = canonical(texts), self._sorted
         nearest = np.searchsorted(known[:-1], texts)
         return np.where(known[nearest] == texts, places[nearest], len(known))
+
+
+Profile = NumberProfile | CategoryProfile
 
 
 def canonical(texts: Texts) -> Texts:

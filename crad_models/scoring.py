@@ -1,6 +1,6 @@
 """The trained networks in the form that scores: plain layers, on one device."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from typing import Any
 
 import torch
@@ -9,25 +9,25 @@ from torch import Tensor
 from crad_models import crgan
 from crad_models.networks import Layers, activations, forward, squared_norm
 
-# A number about three times as far from the median as any in training adds 10, which is near a usual cut-off.
+# A number about three times as far from the median as the end of its range adds 10, which is near a usual cut-off.
 _EXCESS_WEIGHT = 10.0
 
 
 @dataclass(frozen=True)
 class Networks:
-    """`number_range` holds the low and the high end of each scaled number in training.
+    """`number_range` holds the low and the high end of what is not novel, for each scaled number.
 
-    Novelty reads the compact columns times `novelty_mask`, if there is one. Only models of format 1 have `remoteness`,
-    a second head on the last hidden layer of `gad`, which adds to their novelty.
+    `remoteness` is a second head on the last hidden layer of `gad`. The rest of novelty reads the compact columns,
+    times `novelty_mask` if there is one.
     """
 
     gad: Layers
+    remoteness: Layers
     encoder: Layers
     generator: Layers
     novelty_scale: Tensor
     number_range: Tensor
     novelty_mask: Tensor | None = None
-    remoteness: Layers = field(default_factory=list)
 
     def to(self, device: torch.device) -> "Networks":
         def moved(part: Any) -> Any:
@@ -42,9 +42,7 @@ class Networks:
         hidden = activations(self.gad[:-1], encoded)
         compact = encoded[:, : self.encoder[0][0].shape[1]]
         compact = compact if self.novelty_mask is None else compact * self.novelty_mask
-        novelty = self._crgan_score(compact) + self._excess(compact)
-        if self.remoteness:
-            novelty = novelty + squared_norm(forward(self.remoteness, hidden))
+        novelty = squared_norm(forward(self.remoteness, hidden)) + self._crgan_score(compact) + self._excess(compact)
         return squared_norm(forward(self.gad[-1:], hidden)), novelty
 
     def _crgan_score(self, compact: Tensor) -> Tensor:

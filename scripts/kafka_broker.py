@@ -69,7 +69,11 @@ def jars() -> Path:
         cache.mkdir(parents=True, exist_ok=True)
         with tempfile.TemporaryDirectory(dir=cache) as draft:
             _run("mvn", "-B", "-q", "-f", _POM, "dependency:copy-dependencies", f"-DoutputDirectory={draft}/jars")
-            Path(draft, "jars").rename(folder)
+            try:
+                Path(draft, "jars").rename(folder)
+            except OSError:
+                if not folder.exists():  # Another process may have been quicker.
+                    raise
     return folder
 
 

@@ -1,13 +1,11 @@
-"""CR-GAN's part: it learns what is normal, and so finds the fraud that hides among the unlabelled rows."""
+"""Finds the fraud that hides among the unlabelled rows, with CR-GAN, which learns what is normal, and with trees."""
 
-import torch
 from torch import Tensor
 
 from crad_models.crgan import CrGan
 from crad_models.features import Label
 from crad_models.recipe.options import Progress, Recipe, stepwise
 from crad_models.recipe.rows import TrainingRows
-from crad_models.recipe.trees import Predictor
 
 _STEPS, _BATCH = 600, 128
 
@@ -22,17 +20,25 @@ def fit_crgan(rows: TrainingRows, mask: Tensor, recipe: Recipe, seed: int, progr
     return gan.fit_sets(sets._replace(low_risk=sets.low_risk[:0]), on_step=stepwise(progress, gan.steps))
 
 
-def hidden_fraud(rows: TrainingRows, gan: CrGan, mask: Tensor, trees: Predictor, most: float) -> Tensor:
-    """Which rows GAD and the neighbours should not take for normal.
+def likely_fraud(rows: TrainingRows, gan: CrGan, mask: Tensor, log_odds: Tensor, most: float) -> Tensor:
+    """Which rows GAD and the neighbours should not take for normal. `log_odds` are the trees'.
 
     A row must be unlabelled, and among the `most` of those that look most like fraud to CR-GAN and also to the trees.
     CR-GAN alone would also pick what is odd but harmless, which would then come to look like fraud.
     """
+    oddness = -rows.map(lambda encoded: encoded.new_tensor(gan.normality(encoded[:, : len(mask)] * mask)))
+    halfway = (oddness[~rows.is_fraud].median() + oddness[rows.is_fraud].median()) / 2
+    return _highest_unlabelled(rows, oddness, most) & (oddness > halfway) & _highest_unlabelled(rows, log_odds, most)
+
+
+def sure_fraud(rows: TrainingRows, log_odds: Tensor, most: float) -> Tensor:
+    """Which rows the trees should not take for normal: unlabelled ones that outrank the typical known fraud.
+
+    Trees need the near misses to draw their boundary, so they lose fewer rows than the others do.
+    """
+    return _highest_unlabelled(rows, log_odds, most / 3) & (log_odds > log_odds[rows.is_fraud].median())
+
+
+def _highest_unlabelled(rows: TrainingRows, values: Tensor, share: float) -> Tensor:
     unlabelled = rows.labels == Label.UNLABELLED
-    if not (unlabelled.any() and most):
-        return torch.zeros_like(unlabelled)
-    normality = rows.map(lambda encoded: encoded.new_tensor(gan.normality(encoded[:, : len(mask)] * mask)))
-    halfway = (normality[unlabelled].median() + normality[rows.is_fraud].median()) / 2
-    suspect = unlabelled & (normality < torch.minimum(halfway, normality[unlabelled].quantile(most)))
-    log_odds = trees(rows.inputs)
-    return suspect & (log_odds > log_odds[unlabelled].quantile(1 - most))
+    return unlabelled & (values > values[unlabelled].quantile(1 - share))

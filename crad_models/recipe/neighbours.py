@@ -22,10 +22,14 @@ _ROUNDING = 1e-5  # Of a squared distance, as a share of the row's squared norm.
 _BLOCK_ROWS = 128
 
 
-def log_ratio(rows: Tensor, ordinary: Tensor, fraud: Tensor) -> Tensor:
-    """How much nearer each row lies to known fraud than to ordinary rows. Of very many, only the first count."""
+def log_ratio_and_distance(rows: Tensor, ordinary: Tensor, fraud: Tensor) -> Tensor:
+    """Two columns: how much nearer a row lies to known fraud than to ordinary rows, and how far it lies from both.
+
+    Of very many rows, only the first count.
+    """
     ordinary = ordinary[:_MOST_ORDINARY]
-    return _to_groups(rows, ordinary, len(ordinary) // _GROUPS) - _FRAUD_POWER * _to_nearest(rows, fraud)
+    to_ordinary, to_fraud = _to_groups(rows, ordinary, len(ordinary) // _GROUPS), _to_nearest(rows, fraud)
+    return torch.stack([to_ordinary - _FRAUD_POWER * to_fraud, to_ordinary.minimum(to_fraud)], dim=1)
 
 
 def log_distance(rows: Tensor, ordinary: Tensor, cleared: Tensor) -> Tensor:

@@ -29,7 +29,7 @@ class Recipe:
     boosting_weight: float = 1.0
     forest_weight: float = 1.0
     gad_weight: float = 0.5
-    neighbour_weight: float = 2.0
+    neighbour_weight: float = 2.5
     most_cleaned: float = 0.03
     dual_centre: bool = True
     synthetic: bool = True

@@ -1,4 +1,4 @@
-"""The teacher's trees. Both kinds take unlabelled rows as not fraud, which hidden fraud hardly harms."""
+"""The teacher's trees. Both kinds take unlabelled rows as not fraud."""
 
 from collections.abc import Callable
 

@@ -42,3 +42,11 @@ def test_a_small_tie_at_the_top_alerts_even_beyond_the_budget():
     score = np.repeat(np.float32([1, 9]), [4950, 50])
     calibration = calibrate(score, score, AlertBudget(), of_fraud=score[-50:])
     assert calibration.alert_rate == np.mean(calibration.kinds(score, score) == AlertKind.TARGET) == 0.01
+
+
+def test_neither_a_burst_nor_a_lull_sets_the_cut_off():
+    score = np.random.default_rng(0).random(60_000).astype(np.float32)
+    score[5000:5500] += 1
+    score[-10_000:] /= 2
+    calibration = calibrate(score, score, AlertBudget(novel_share=0), NO_FRAUD, times=np.arange(60_000.0))
+    assert calibration.score_cutoff == pytest.approx(0.995, abs=0.001)

@@ -9,7 +9,7 @@ from crad_models.recipe.codes import out_of_fold_log_lifts
 from crad_models.recipe.distillation import soft_gad_loss, synthetic_rows
 from crad_models.recipe.evidence import foretells_fraud
 from crad_models.recipe.metric import column_weights
-from crad_models.recipe.neighbours import are_inliers, log_ratio
+from crad_models.recipe.neighbours import are_inliers, log_ratio_and_distance
 
 
 def labelled(fraud):
@@ -24,10 +24,14 @@ def test_the_soft_loss_is_gads_two_terms_weighted_by_the_odds():
 def test_a_training_row_is_scored_like_a_new_one_not_as_its_own_neighbour():
     torch.manual_seed(0)
     ordinary, fraud = torch.randn(600, 8), torch.randn(300, 8) + 2
-    new_ordinary, new_fraud = (log_ratio(torch.randn(600, 8) + at, ordinary, fraud).mean().item() for at in (0, 2))
+
+    def ratio(rows):
+        return log_ratio_and_distance(rows, ordinary, fraud)[:, 0].mean().item()
+
+    new_ordinary, new_fraud = (ratio(torch.randn(600, 8) + shift) for shift in (0, 2))
     assert new_fraud > new_ordinary + 1
-    assert log_ratio(ordinary, ordinary, fraud).mean().item() == pytest.approx(new_ordinary, abs=0.06)
-    assert log_ratio(fraud, ordinary, fraud).mean().item() == pytest.approx(new_fraud, abs=0.06)
+    assert ratio(ordinary) == pytest.approx(new_ordinary, abs=0.06)
+    assert ratio(fraud) == pytest.approx(new_fraud, abs=0.06)
 
 
 def test_the_column_on_which_fraud_differs_weighs_most():

@@ -60,16 +60,13 @@ def fit_aloud(data: TrainingData, settings: Settings, seed: int) -> Detector:
     show_inferred(data.inferred)
     if empty := len(data.table) - len(data.labels):
         console.print(f"  Left out: {empty:,} rows that have none of these fields.")
-    counts = [at for at, name in enumerate(data.inferred.schema.numbers) if name.startswith("frauds(")]
-    if counts and not data.features.numbers[:, counts].any():
-        console.print(
-            "  No event here follows a fraud that was known by then, so frauds_of will teach the model nothing."
-        )
-        console.print("  Give a file longer than behaviour.label_delay, or earlier events as --history FILE.")
 
     with progress_bar("Training") as progress:
         detector = data.fit(settings, seed, progress)
 
+    if unread := detector.description.unread:
+        console.print(f"  Not used, as the file shows too little of them: {', '.join(unread)}.")
+        console.print("  They take more labels, a longer file, or earlier events as --history FILE.")
     record = detector.description.training
     console.print(
         f"  Labels: {record.fraud:,} fraud, {record.legit:,} legit, {record.low_risk:,} low_risk, "

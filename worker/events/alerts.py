@@ -42,9 +42,7 @@ class AlertReason(msgspec.Struct):
     usual_range: Annotated[tuple[Any, Any] | None, _about("The 5th and 95th percentiles; null for a category.")]
     weight: Annotated[float, _about("The field's share of all that raised the score.", ge=0, le=1)]
     text: Annotated[str, _about("The same in words.")]
-    lift: Annotated[float | None, _about("How many times likelier fraud was at such a value, if it clearly was.")] = (
-        None
-    )
+    lift: Annotated[float | None, _about("How many times likelier fraud was at such a value, if clearly so.")] = None
 
 
 class Alert(msgspec.Struct):
@@ -138,7 +136,7 @@ class AlertWriter:
 
 def _alert_reason(reason: Reason, behaviour: Column | None) -> AlertReason:
     if (masked := mask_value(reason.value)) != reason.value:
-        reason = reason._replace(value=masked)
+        reason = reason._replace(value=str(masked))
     usual, usual_range = usual_values(reason.usual, reason.usual_range)
     text, lift = reason_text(reason, behaviour), reason.lift and round(reason.lift, 1)
     return AlertReason(reason.field, reason.value, usual, usual_range, round(reason.weight, 3), text, lift)

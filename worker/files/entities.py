@@ -3,7 +3,7 @@
 import re
 
 from worker.files.inference import Inferred
-from worker.files.roles import Role
+from worker.files.roles import Role, is_business_id
 from worker.files.table import Table
 from worker.settings import BehaviourSettings
 
@@ -18,7 +18,9 @@ _LABEL_DELAY = "7d"
 
 def propose_behaviour(table: Table, inferred: Inferred) -> BehaviourSettings | None:
     schema = inferred.schema
-    columns = (table.frame[name] for name, role in inferred.left_out.items() if role is Role.IDENTIFIER)
+    identifiers = {name for name, role in inferred.left_out.items() if role is Role.IDENTIFIER}
+    identifiers |= {each.name for each in table.frame if each.name in schema.categories and is_business_id(each)}
+    columns = (each for each in table.frame if each.name in identifiers)
     recurring = [
         each.name for each in columns if not each.dtype.is_float() and each.n_unique() <= _MOST_DISTINCT * each.count()
     ]
@@ -28,7 +30,8 @@ def propose_behaviour(table: Table, inferred: Inferred) -> BehaviourSettings | N
     if not schema.time_field or not (payer or frauds_of):
         return None
     amounts = (name for name in schema.numbers if _AMOUNT.search(name) and name not in schema.derived)
-    habits = [name for name in (*schema.categories, *places) if _HABITS.search(name) and name not in schema.derived]
+    others = (name for name in schema.categories if name not in (*places, *schema.derived))
+    habits = list(filter(_HABITS.search, (*others, *places)))
     return BehaviourSettings(
         entity=payer,
         amount=next(amounts, None) if payer else None,

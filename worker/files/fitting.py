@@ -39,8 +39,8 @@ class TrainingData:
         return data[~blank] if blank.any() else data
 
     def __getitem__(self, rows: NDArray[np.bool_]) -> TrainingData:
-        columns = self.features, self.labels, self.times, self.history_ms
-        return TrainingData(self.table, self.inferred, *(None if each is None else each[rows] for each in columns))
+        times, history_ms = (None if each is None else each[rows] for each in (self.times, self.history_ms))
+        return TrainingData(self.table, self.inferred, self.features[rows], self.labels[rows], times, history_ms)
 
     def budget(self, settings: AlertSettings) -> AlertBudget:
         budget, path = stated_budget(settings), self.table.path

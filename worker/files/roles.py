@@ -34,6 +34,7 @@ _ID_NAME = re.compile(
     rf"(^|[\W_])(id|ID|Id)$|[a-z]I[dD]$|(?i:({_ENTITIES})id$|^({_ENTITIES})[\W_]?(no|num|number)$"
     r"|(^|[\W_])(ref|reference|rrn|phone)$|^account$)"
 )
+_BUSINESS_NAME = re.compile(r"(?i)(merchant|seller|shop|store|issuer|acquirer)([\W_]?(id|no|num|number|name))?$")
 _LABEL_NAME = re.compile(r"fraud|chargeback|^(class|target|label)$", re.IGNORECASE)
 _OUTCOME_NAME = re.compile("fraud|chargeback", re.IGNORECASE)
 
@@ -77,8 +78,9 @@ def guess_role(column: pl.Series) -> Role:
         return Role.LABEL_LIKE
     if mostly(EXCEL_ROUNDED):
         return Role.IDENTIFIER
+    is_business = bool(_BUSINESS_NAME.search(column.name)) and present.n_unique() <= len(present) / 2
     if _ID_NAME.search(column.name):
-        return repeats
+        return Role.CATEGORY if is_business else repeats
     if mostly(_TIME_AS_NUMBER) or _holds_excel_days(sample):
         return Role.TIME
     if mostly(_LONG_DIGITS) or _is_serial(present, sample):
@@ -90,7 +92,12 @@ def guess_role(column: pl.Series) -> Role:
         and not sample.str.contains(r"^0\d+$").any()
     ):
         return Role.NUMBER
-    return Role.IDENTIFIER if distinct > max(len(sample) / 2, 10) else Role.CATEGORY
+    return Role.IDENTIFIER if distinct > max(len(sample) / 2, 10) and not is_business else Role.CATEGORY
+
+
+def is_business_id(column: pl.Series) -> bool:
+    """Such as `merchant_id`, with many values. It names no person, so it can serve as a category or as an entity."""
+    return bool(_BUSINESS_NAME.search(column.name) and _ID_NAME.search(column.name)) and column.n_unique() > FEW_VALUES
 
 
 def _tells_outcome(sample: pl.Series) -> bool:

@@ -247,7 +247,7 @@ def test_every_feature_has_plain_words():
     behaviour = BehaviourSettings(**WANTED | EVERYTHING | {"entity": "payment.cardId", "horizons": ("1d",)}).features()
     assert [in_words(column, 6.1, 2) for column in behaviour.columns] == [
         "this card has had 6 events in about 1 day; usually 2",
-        "this card was last seen 6 seconds ago; usually 2 seconds",
+        "this card had not been seen for at least 6 seconds; usually 2 seconds",
         "shop is new to this card",
         "this card's amount adds up to 6.10 in about 1 day; usually 2.00",
         "this card's amount averages 6.10 in about 1 day; usually 2.00",

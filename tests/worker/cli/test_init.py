@@ -79,3 +79,14 @@ def test_a_bad_cell_leaves_a_config_in_which_to_mend_it(crad):
     Path("a.csv").write_text("amount,fee\n" + "1,2\n" * 9 + "1,free\n")
     assert "wrote crad.yaml, but `crad fit` would stop at a.csv, line 11: `fee`" in crad("init", "a.csv").error
     assert load_settings().events.numbers == ("amount", "fee")
+
+
+@pytest.mark.parametrize("has_time", [False, True])
+def test_a_merchants_id_is_a_category_unless_behaviour_features_follow_it(crad, has_time):
+    row = pl.int_range(3000)
+    payments = pl.select(amount=row % 70, merchant_id=row % 900, customer_id=row % 800, label=row % 101 == 0)
+    payments.with_columns([(1_767_312_000 + row).alias("time")] * has_time).write_csv("a.csv")
+    crad("init", "a.csv")
+    settings = load_settings()
+    assert settings.events.categories == (() if has_time else ("merchant_id",))
+    assert settings.behaviour.frauds_of == (("customer_id", "merchant_id") if has_time else ())
