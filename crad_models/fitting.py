@@ -24,7 +24,7 @@ FEWEST_NORMAL_ROWS = 20
 
 _MOST_ROWS = 2_000_000
 _FEWEST_TO_HOLD_OUT = 20_000
-_FEWEST_ALERTS = 100  # With fewer, chance moves a cut-off more than training on its rows does.
+_FEWEST_ALERTS = 100  # With fewer held-out ones, chance moves a cut-off more than using the training rows does.
 
 Doubles = NDArray[np.float64]
 Mask = NDArray[np.bool_]
@@ -76,7 +76,7 @@ def fit_detector(
     score, novelty = rows.map(lambda encoded: torch.stack(networks.score_and_novelty(encoded), dim=1)).T.cpu().numpy()
     if not (np.isfinite(score).all() and np.isfinite(novelty).all()):
         raise ModelError("training diverged and gave scores that are not finite; try another seed")
-    chosen = _calibration_rows(traffic, held_out, budget)
+    chosen = held_out if budget.rate * held_out.sum() >= _FEWEST_ALERTS else traffic
     of_fraud, when = score[chosen & (labels == Label.FRAUD)], None if times is None else position[chosen]
     description = Description(
         event_schema=schema,
@@ -111,13 +111,6 @@ def _held_out(traffic: Mask) -> Mask:
     if traffic.sum() >= _FEWEST_TO_HOLD_OUT:
         held_out[np.flatnonzero(traffic)[::3]] = True
     return held_out
-
-
-def _calibration_rows(traffic: Mask, held_out: Mask, budget: AlertBudget) -> Mask:
-    """The held-out rows. Where they are too few for the budget, other traffic makes up the number."""
-    chosen = held_out.copy()
-    chosen[np.flatnonzero(traffic & ~held_out)[: max(0, round(_FEWEST_ALERTS / budget.rate) - held_out.sum())]] = True
-    return chosen
 
 
 def _check(features: Features, labels: Labels, traffic: Mask, times: Doubles | None) -> None:

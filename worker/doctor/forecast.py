@@ -23,7 +23,7 @@ from worker.stream.delivery import DELIVERIES
 from worker.words import counted
 
 _FRAMING_BYTES = 70  # Kafka's, for a record that is alone in its batch.
-_ALERTS_MEASURED = 20
+_SHARE_MEASURED = 0.01
 
 
 def forecast(
@@ -91,19 +91,23 @@ def _typical_event(model: Model) -> Events:
 
 
 def _sizes(settings: Settings, model: Model, events: Events, batch: int) -> tuple[float, float]:
-    """Bytes for each event in the feature log, whose records have a fixed cost, and for each alert."""
-    behaviour = model.detector.schema.behaviour
-    events = events[np.arange(max(batch, _ALERTS_MEASURED)) % len(events)]
+    """Bytes for each event in the feature log, whose records have a fixed cost, and for each alert.
+
+    The events that score highest stand in for alerts, since the others have fewer reasons to give.
+    """
+    behaviour, detector = model.detector.schema.behaviour, model.detector
+    events = events[np.arange(max(batch, len(events))) % len(events)]
     np.nan_to_num(events.features.numbers, copy=False)  # Behaviour features have no values here.
     entities = {name: np.zeros(len(events), np.uint64) for name in (behaviour.frauds_of if behaviour else ())}
     events, router = replace(events, entities=entities), Router(model, settings, settings.kafka.max_message_bytes)
+    highest = np.argsort(-detector.score(events.features).score)[: 1 + round(len(events) * _SHARE_MEASURED)]
 
-    def mean_size(count: int, kind: AlertKind, topic: str) -> float:
-        scores = replace(model.detector.score(events[:count].features), kind=np.full(count, kind, np.int8))
-        messages = [*router.route(events[:count], scores, [], datetime.now(UTC)), *router.release()]
-        return sum(each.size + _FRAMING_BYTES for each in messages if each.topic == topic) / count
+    def mean_size(some: Events, kind: AlertKind, topic: str) -> float:
+        scores = replace(detector.score(some.features), kind=np.full(len(some), kind, np.int8))
+        messages = [*router.route(some, scores, [], datetime.now(UTC)), *router.release()]
+        return sum(each.size + _FRAMING_BYTES for each in messages if each.topic == topic) / len(some)
 
     return (
-        mean_size(batch, AlertKind.NONE, settings.topics.scored),
-        mean_size(_ALERTS_MEASURED, AlertKind.TARGET, settings.topics.alerts),
+        mean_size(events[:batch], AlertKind.NONE, settings.topics.scored),
+        mean_size(events[highest], AlertKind.TARGET, settings.topics.alerts),
     )
