@@ -23,7 +23,7 @@ from crad_models.recipe.training import train
 FEWEST_NORMAL_ROWS = 20
 
 _MOST_ROWS = 2_000_000
-_FEWEST_TO_HOLD_OUT = 20_000
+_FEWEST_TO_HOLD_OUT, _MOST_HELD_OUT = 20_000, 30_000
 _FEWEST_ALERTS = 100  # With fewer held-out ones, chance moves a cut-off more than using the training rows does.
 
 Doubles = NDArray[np.float64]
@@ -106,10 +106,10 @@ def _position(times: Doubles) -> Doubles:
 
 
 def _held_out(traffic: Mask) -> Mask:
-    """A third of the traffic, from all of its time: a cut-off that the last days alone set follows their luck."""
+    """Up to a third of the traffic, from all of its time: a cut-off that the last days alone set follows their luck."""
     held_out = np.zeros_like(traffic)
     if traffic.sum() >= _FEWEST_TO_HOLD_OUT:
-        held_out[np.flatnonzero(traffic)[::3]] = True
+        held_out[np.flatnonzero(traffic)[::3][:_MOST_HELD_OUT]] = True
     return held_out
 
 

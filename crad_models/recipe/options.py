@@ -54,4 +54,4 @@ def capacity(frauds: int) -> Capacity:
         return Capacity(6, (64, 32, 16), 2000, 256, 30_000)
     if frauds < 2000:
         return Capacity(10, (96, 48, 16), 3000, 384, 60_000)
-    return Capacity(16, (128, 64, 16), 4000, 512, 100_000)
+    return Capacity(16, (128, 64, 16), 5000, 512, 100_000)
