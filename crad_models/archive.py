@@ -58,12 +58,13 @@ def unpack(data: bytes) -> Archive:
 
 
 def _from_format_1(description: Description) -> Description:
-    """It has no `longest_gap`, so that is taken from the gaps that it was trained on."""
+    """New entities must look to it as they did in training, whose length shows in the gaps that it saw."""
     schema = description.event_schema
     if not (schema.behaviour and schema.behaviour.usual and schema.behaviour.entity):
         return description
     gaps = description.numbers[schema.numbers.index(Column(Measure.SECONDS_SINCE_LAST, schema.behaviour.entity).name)]
-    usual = schema.behaviour.usual.model_copy(update={"longest_gap": max(gaps.knots[-1], schema.behaviour.usual.gap)})
+    longest = max(gaps.knots[-1], schema.behaviour.usual.gap)
+    usual = schema.behaviour.usual.model_copy(update={"longest_gap": longest, "longest_history": longest})
     return description.model_copy(update={"event_schema": schema.with_usual(usual)})
 
 

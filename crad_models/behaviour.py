@@ -52,13 +52,16 @@ class Column(NamedTuple):
 class Usual(Frozen):
     """A typical entity's earlier events and their sum, for each horizon, and the seconds since its last one.
 
-    The training file was too short to tell gaps beyond `longest_gap` from an entity that was never seen.
+    The training file was too short to tell gaps beyond `longest_gap` from an entity that was never seen. A model
+    of format 1 takes a new entity's totals for novel unless they are filled in as in training, so to a new entity's
+    first event its history is at most `longest_history` seconds old.
     """
 
     counts: tuple[float, ...]
     sums: tuple[float, ...]
     gap: float
     longest_gap: float | None = None
+    longest_history: float | None = None
 
 
 class Behaviour(Frozen):

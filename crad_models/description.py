@@ -13,7 +13,7 @@ from crad_models.profiles import CategoryProfile, NumberProfile
 
 
 class TrainingRecord(Frozen):
-    """What the detector learned from. `cleaned` counts the unlabelled rows that CR-GAN took out of the pool."""
+    """What the detector learned from. `cleaned` counts the unlabelled rows that cleaning took out of the pool."""
 
     seed: int
     unlabelled: int

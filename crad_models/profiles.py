@@ -18,6 +18,7 @@ _MOST_VALUES = 50_000
 _FEWEST_SIGHTINGS = 3
 _LABELS_FOR_HALF_TRUST = 20
 _OUTERMOST_KNOT = 0.001
+_STANDARD_ERRORS = 2.5
 
 
 def lift(frauds: NDArray[Any], expected: NDArray[Any]) -> NDArray[np.float64]:
@@ -44,6 +45,12 @@ class FraudCounts(Frozen):
     def lifts(self) -> NDArray[np.float64]:
         return lift(np.array(self.frauds), sum(self.frauds) * self.shares)
 
+    @cached_property
+    def least_lifts(self) -> NDArray[np.float64]:
+        """Lower confidence bounds. The square root of a count has a standard error of a half."""
+        fewest = (np.sqrt(self.frauds) - _STANDARD_ERRORS / 2).clip(min=0) ** 2
+        return np.asarray(fewest / np.maximum(sum(self.frauds) * self.shares, 1e-12))
+
 
 def _check_bins(counts: FraudCounts | None, bins: int) -> None:
     if counts and not len(counts.rows) == len(counts.frauds) == bins:
@@ -51,7 +58,7 @@ def _check_bins(counts: FraudCounts | None, bins: int) -> None:
 
 
 class NumberProfile(Frozen):
-    """`counts` has a bin up to each knot but the last, one for all above, and one for missing values.
+    """`counts` has a bin up to each of `edges`, one for all above, and one for missing values.
 
     The detector reads a value beyond `limits` as that limit. If the number is also a code, such as an issuer's,
     `codes` are its values that recur, in order, and `code_counts` has a bin for each and one for all others.
@@ -69,7 +76,7 @@ class NumberProfile(Frozen):
 
     @model_validator(mode="after")
     def _check(self) -> Self:
-        _check_bins(self.counts, len(self.knots) + 1)
+        _check_bins(self.counts, len(self.edges) + 2)
         _check_bins(self.code_counts, len(self.codes) + 1)
         return self
 
@@ -77,6 +84,11 @@ class NumberProfile(Frozen):
     def value_counts(self) -> FraudCounts | None:
         """Those that give the detector a lift as an input."""
         return self.code_counts if self.codes else None
+
+    @cached_property
+    def edges(self) -> tuple[float, ...]:
+        """With the ends of the usual range among them, no usual value shares a bin with extreme ones."""
+        return tuple(sorted({*self.knots[:-1], *self.usual_range}))
 
     @cached_property
     def _codes(self) -> Floats:
@@ -161,15 +173,16 @@ def profile_number(
     # A field that is nearly always one value has no middle range to measure.
     spread = (high - low) / 3.3 or normal.std() or 1.0
     knots = tuple(np.unique(_knots(normal, fraud, ramps).clip(*limits or (None, None))).tolist())
-    return NumberProfile(
+    profile = NumberProfile(
         median=median,
         usual_range=(low, high),
         spread=min(max(spread, 1e-30), 1e37),
         knots=knots,
         can_be_missing=bool(missing.any()),
         limits=limits,
-        counts=FraudCounts.of(number_bins(knots[:-1], column), labels, len(knots) + 1),
     )
+    counts = FraudCounts.of(number_bins(profile.edges, column), labels, len(profile.edges) + 2)
+    return profile.model_copy(update={"counts": counts})
 
 
 def _knots(normal: NDArray[np.float64], fraud: NDArray[np.float64], ramps: int) -> NDArray[np.float64]:

@@ -12,7 +12,7 @@ from crad_models.description import Description
 from crad_models.features import Features, Floats
 from crad_models.profiles import CategoryProfile, FraudCounts, Profile
 
-_LEAST_LIFT, _FEWEST_FRAUDS = 1.5, 2
+_LEAST_LIFT = 1.5
 _RARE = 0.1  # As many as lie outside a number's usual range.
 _SPARE_FIELDS = 8
 
@@ -20,8 +20,8 @@ _SPARE_FIELDS = 8
 class Reason(NamedTuple):
     """`weight` is the field's share, from 0 to 1, of all that raised the score above a usual event's.
 
-    `lift` says how many times likelier fraud was at such a value in training, if it clearly was. `share` is the share
-    of the training events with this category, or with this number missing.
+    `lift` says at least how many times likelier fraud was at such a value in training, if it clearly was.
+    `share` is the share of the training events with this category, or with this number missing.
     """
 
     field: str
@@ -63,7 +63,7 @@ def telling_reasons(description: Description, features: Features, weights: Float
         if math.isnan(number := numbers.item(row, field)):
             return Reason(name, weight, None, *usual, _lift(counts, -1), _share(counts, -1))
         lift = _lift(profile.code_counts, places(field).item(row)) if profile.codes else None
-        lift = lift or _lift(counts, bisect_left(profile.knots, number, hi=len(profile.knots) - 1))
+        lift = lift or _lift(counts, bisect_left(profile.edges, number))
         return Reason(name, weight, float(features.numbers.item(row, field)), *usual, lift)
 
     leading = np.argsort(-weights, axis=1, kind="stable")[:, : most + _SPARE_FIELDS]
@@ -81,9 +81,7 @@ def telling_reasons(description: Description, features: Features, weights: Float
 
 
 def _lift(counts: FraudCounts | None, at: int) -> float | None:
-    if not counts or counts.frauds[at] < _FEWEST_FRAUDS:
-        return None
-    lift: float = counts.lifts.item(at)
+    lift: float = counts.least_lifts.item(at) if counts else 0.0
     return lift if lift >= _LEAST_LIFT else None
 
 

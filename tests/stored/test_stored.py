@@ -348,3 +348,17 @@ def test_the_example_subscriber_prints_these_alerts_and_stops_at_a_newer_one(rea
         subscriber.main(real.settings.kafka.bootstrap_servers, topic)
     assert len(capsys.readouterr().out.splitlines()) == len(alerts)
     assert real.outsider.committed(f"{topic}.example", topic) <= len(alerts)
+
+
+def test_to_a_model_of_format_1_a_new_card_looks_the_same_however_old_the_history():
+    sample = Sample(Path(__file__).parent / "0.1")
+    history, event = read_table(sample.folder / "history.csv"), sample.events.head(1)
+    soon, late = (
+        read_features(
+            Table.of(Path("new"), event.with_columns(pl.col("time") + wait, card_id=pl.lit("new"))),
+            sample.schema,
+            history,
+        )
+        for wait in (0, 60 * 86_400)
+    )
+    assert late.numbers == close_to(soon.numbers)

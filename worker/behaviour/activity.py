@@ -115,7 +115,8 @@ class Activity:
         values, counted = np.empty((len(seen), self._width)), np.empty(len(seen), np.bool_)
         tables = self._rows, self._slots, self.size, seed._rows, seed._slots, self.seed is not None
         events = keys, times, np.ascontiguousarray(seen.amounts), marks.reshape(len(behaviour.new_values), len(seen))
-        typical, gaps = np.array([usual.counts, usual.sums]), (usual.gap, usual.longest_gap or math.inf)
+        typical = np.array([usual.counts, usual.sums])
+        gaps = usual.gap, usual.longest_gap or math.inf, usual.longest_history or math.inf
         self.size = _take_in(*tables, *events, self._spans, self.since, typical, gaps, values, counted)
         return values.clip(-LARGEST_NUMBER, LARGEST_NUMBER, out=values), counted
 
@@ -207,7 +208,7 @@ def _take_in(
     spans: Doubles,
     since: float,
     usual: Doubles,
-    gaps: tuple[float, float],
+    gaps: tuple[float, float, float],
     values: Doubles,
     counted: Mask,
 ) -> int:
@@ -215,7 +216,7 @@ def _take_in(
     own_keys, sums, marks = own
     seed_keys, seed_sums, seed_marks = seed
     horizons, fields, idle = len(spans), len(event_marks), IDLE_HORIZONS * spans[-1]
-    sum_at, (usual_gap, longest_gap) = horizons + 1 + fields, gaps
+    sum_at, (usual_gap, longest_gap, longest_history) = horizons + 1 + fields, gaps
     # Sums only fade, so one absurd amount would otherwise mark its entity for years.
     largest = _MOST_TYPICAL_AMOUNTS * usual[1, -1] / usual[0, -1] if min(usual[0, -1], usual[1, -1]) > 0 else math.inf
     for event in range(len(keys)):
@@ -243,6 +244,8 @@ def _take_in(
         if row >= 0:
             age, gap, earlier = max(time - since, 0.0), time - sums[row, _LATEST], sums[row, _EVENTS]
             sums[row, _LATEST], sums[row, _EVENTS] = max(time, sums[row, _LATEST]), earlier + 1
+        if not earlier:
+            age = min(age, 1000 * longest_history)
         # All that is known of a new entity's gap is that it is longer than the history.
         unseen_for = max(min(age / 1000, idle / 1000, longest_gap), usual_gap)
         values[event, horizons] = max(gap, 0.0) / 1000 if earlier else unseen_for

@@ -70,7 +70,7 @@ def fit_aloud(data: TrainingData, settings: Settings, seed: int) -> Detector:
     record = detector.description.training
     console.print(
         f"  Labels: {record.fraud:,} fraud, {record.legit:,} legit, {record.low_risk:,} low_risk, "
-        f"{record.unlabelled:,} unlabelled. CR-GAN set aside {record.cleaned:,} unlabelled rows as the most like fraud."
+        f"{record.unlabelled:,} unlabelled. Of those, {record.cleaned:,} were set aside as the most like fraud."
     )
     if not record.fraud:
         label_field = data.inferred.label_field or settings.events.label_field

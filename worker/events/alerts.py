@@ -42,7 +42,7 @@ class AlertReason(msgspec.Struct):
     usual_range: Annotated[tuple[Any, Any] | None, _about("The 5th and 95th percentiles; null for a category.")]
     weight: Annotated[float, _about("The field's share of all that raised the score.", ge=0, le=1)]
     text: Annotated[str, _about("The same in words.")]
-    lift: Annotated[float | None, _about("How many times likelier fraud was at such a value, if clearly so.")] = None
+    lift: Annotated[float | None, _about("Fraud was at least this many times as likely at such a value.")] = None
 
 
 class Alert(msgspec.Struct):

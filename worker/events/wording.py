@@ -27,7 +27,6 @@ def reason_text(reason: Reason, behaviour: Column | None) -> str:
 
 
 def likelier(lift: float) -> str:
-    """A lift is shrunk towards 1, and most where values are rare."""
     return f"fraud is at least {lift:{',.0f' if lift >= 10 else '.1f'}}x as likely at such values"
 
 

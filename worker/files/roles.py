@@ -34,7 +34,7 @@ _ID_NAME = re.compile(
     rf"(^|[\W_])(id|ID|Id)$|[a-z]I[dD]$|(?i:({_ENTITIES})id$|^({_ENTITIES})[\W_]?(no|num|number)$"
     r"|(^|[\W_])(ref|reference|rrn|phone)$|^account$)"
 )
-_BUSINESS_NAME = re.compile(r"(?i)(merchant|seller|shop|store|issuer|acquirer)([\W_]?(id|no|num|number|name))?$")
+_BUSINESS_NAME = re.compile(r"(?i)(merchant|shop|store|issuer|acquirer)([\W_]?(id|no|num|number|name))?$")
 _LABEL_NAME = re.compile(r"fraud|chargeback|^(class|target|label)$", re.IGNORECASE)
 _OUTCOME_NAME = re.compile("fraud|chargeback", re.IGNORECASE)
 

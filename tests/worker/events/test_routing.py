@@ -55,8 +55,8 @@ def test_an_alert_has_the_documented_fields_and_only_the_named_ones_of_its_event
         assert reason["value"] == HIT.get(reason["field"]) != reason["usual"]
         assert reason["text"].startswith(f"{reason['field']} is ")
         assert ("; usually " if reason["usual_range"] else "% of events") in reason["text"]
-        assert reason["lift"] > 1.5
-        assert reason["text"].endswith("x as likely at such values")
+        assert reason["text"].endswith("x as likely at such values") == bool(reason["lift"])
+    assert max(reason["lift"] or 0 for reason in alert["reasons"]) > 5
 
 
 def test_an_alerts_id_follows_from_its_events_id_alone(model):
