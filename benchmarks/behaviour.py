@@ -21,24 +21,24 @@ from pydantic import SecretStr
 from benchmarks.stream.arena import Run
 from benchmarks.stream.backlog import cpu_spent
 from crad_models import Model, dump_model, load_model
+from scripts.independent_client import IndependentClient
 from scripts.kafka_broker import apache_kafka
-from scripts.outsider import Outsider
 from scripts.processes import megabytes
 from worker.behaviour.activity import Activity
-from worker.behaviour.partition import Partition, Place
-from worker.behaviour.sightings import Sightings
+from worker.behaviour.entity_events import EntityEvents
+from worker.behaviour.state.partition import PartitionState, StatePosition
+from worker.behaviour.state.seed import store_seed
 from worker.demo.cards import Cards, with_behaviour
 from worker.demo.process import key_variable, server_variables, worker_process
 from worker.demo.servers import embedded_redis
 from worker.demo.simulator import simulate
 from worker.demo.traffic import OLD_KINDS, labelled_history
-from worker.files.as_events import as_events
-from worker.files.fitting import TrainingData
-from worker.files.scoring import score_table
 from worker.files.table import Table
+from worker.offline.as_events import as_events
+from worker.offline.fitting import TrainingData
+from worker.offline.scoring import score_table
 from worker.registry.store import ModelStore
 from worker.settings import BehaviourSettings, RedisSettings, Settings, TopicSettings
-from worker.tracking.seeding import store_seed
 
 _PARTITIONS = 4
 _TOPIC = "payments"
@@ -52,13 +52,13 @@ def memory(count: int, new_values: int) -> None:
     behaviour = settings.features()
     assert behaviour
 
-    def filled(entities: int) -> list[Partition]:
-        places = (Place(each, partitions=_PARTITIONS) for each in range(_PARTITIONS))
-        partitions = [Partition(Activity(behaviour), place, settings, stored=True) for place in places]
+    def filled(entities: int) -> list[PartitionState]:
+        places = (StatePosition(each, partitions=_PARTITIONS) for each in range(_PARTITIONS))
+        partitions = [PartitionState(Activity(behaviour), place, settings, stored=True) for place in places]
         for number, start in enumerate(range(0, entities, _BATCH)):
             size = min(_BATCH, entities - start)
             hashes = {name: rng.integers(1, 2**64, size, np.uint64) for name in behaviour.texts}
-            partitions[number % _PARTITIONS].take_in(Sightings(np.full(size, 1.7e12 + start), np.ones(size), hashes))
+            partitions[number % _PARTITIONS].update(EntityEvents(np.full(size, 1.7e12 + start), np.ones(size), hashes))
         return partitions
 
     filled(_BATCH)  # Loads the compiled code.
@@ -89,9 +89,9 @@ def cpu(count: int, card_count: int, rounds: int) -> None:
     choices = {"with": base.behaviour.model_copy(update=every), "without": BehaviourSettings()}
 
     with apache_kafka() as broker, embedded_redis() as url:
-        outsider = Outsider(broker.settings.bootstrap_servers)
-        outsider.create(_TOPIC, _PARTITIONS)
-        outsider.send(_TOPIC, ((each.key, each.value) for each in as_events(events, base.events, _TOPIC, "card_id")))
+        client = IndependentClient(broker.settings.bootstrap_servers)
+        client.create(_TOPIC, _PARTITIONS)
+        client.send(_TOPIC, ((each.key, each.value) for each in as_events(events, base.events, _TOPIC, "card_id")))
         contenders = {}
         for name, behaviour in choices.items():
             redis = RedisSettings(url=SecretStr(url), prefix=name)
@@ -105,10 +105,10 @@ def cpu(count: int, card_count: int, rounds: int) -> None:
         rates: dict[str, list[float]] = {name: [] for name in contenders}
         for turn in range(rounds):
             for name, (settings, model, alerts) in contenders.items():
-                outsider.create(f"{name}-{turn}.scored", _PARTITIONS)
+                client.create(f"{name}-{turn}.scored", _PARTITIONS)
                 with _worker(settings, model, history, f"{name}-{turn}") as run:
-                    rates[name].append(count / cpu_spent(outsider, run, _TOPIC, count)[1])
-                if {alert["event_id"] for alert in outsider.json(f"{run.name}.alerts")} != alerts:
+                    rates[name].append(count / cpu_spent(client, run, _TOPIC, count)[1])
+                if {alert["event_id"] for alert in client.json(f"{run.name}.alerts")} != alerts:
                     sys.exit(f"{name} behaviour features, the stream's alerts are not those of `crad score`")
                 print(f"round {turn + 1}: {name:<7} {rates[name][-1]:,.0f}", flush=True)
     on, off = map(statistics.median, rates.values())

@@ -26,12 +26,12 @@ from sklearn.metrics import average_precision_score
 
 from crad_models import AlertBudget, AlertKind, Label, Recipe, fit_detector
 from crad_models.features import Labels
+from worker.behaviour.files import read_features
 from worker.demo.simulator import simulate
 from worker.demo.traffic import labelled_history
-from worker.files.features import read_features
-from worker.files.fitting import TrainingData
 from worker.files.reader import read_table
 from worker.files.table import Table
+from worker.offline.fitting import TrainingData
 from worker.settings import Settings
 
 Figures = dict[str, float]
@@ -101,7 +101,7 @@ def simulated() -> None:
     rng, name = np.random.default_rng(0), Path("simulated")
     data = TrainingData.read(Table.of(name, labelled_history(500_000, rng)), Settings())
     fresh = simulate(2_000_000, rng, "new")
-    schema, labels = data.inferred.schema, data.labels
+    schema, labels = data.guessed.schema, data.labels
     features = read_features(Table.of(name, fresh), schema)
     for rate, without in ((1e-4, ()), (1e-3, ()), (5e-3, ()), (5e-3, (Label.LOW_RISK,))):
         detector = fit_detector(schema, data.features, _less(labels, without), budget=AlertBudget(rate=rate))

@@ -24,14 +24,14 @@ import polars as pl
 from benchmarks.detection import LIGHTGBM, tree_matrices
 from benchmarks.shell import Shell
 from crad_models import AlertBudget
+from scripts.independent_client import IndependentClient
 from scripts.kafka_broker import apache_kafka
-from scripts.outsider import Outsider
 from worker.demo.process import server_variables, worker_process
 from worker.demo.servers import embedded_redis
 from worker.settings import Settings
 
 _TRAINING_DAYS, _LIVE_DAYS, _WINDOW_DAYS = 20, 60, 10
-_PATIENCE_SECONDS = 600
+_TIMEOUT_SECONDS = 600
 
 
 def _with_few_labels(payments: pl.DataFrame, frauds: int, seed: int) -> pl.DataFrame:
@@ -48,10 +48,10 @@ def _scored(shell: Shell, name: str) -> pl.DataFrame:
 
 
 def _streamed(folder: Path, events: int) -> pl.DataFrame:
-    topics, deadline = Settings().topics, time.monotonic() + _PATIENCE_SECONDS
+    topics, deadline = Settings().topics, time.monotonic() + _TIMEOUT_SECONDS
     with apache_kafka() as broker, embedded_redis() as redis_url:
-        outsider = Outsider(broker.settings.bootstrap_servers)
-        outsider.create(topics.input, 4)
+        client = IndependentClient(broker.settings.bootstrap_servers)
+        client.create(topics.input, 4)
         variables = server_variables(broker.settings, redis_url) | {"CRAD_CONFIG": str(folder / "crad.yaml")}
         for command in (
             "models publish model.crad",
@@ -60,11 +60,11 @@ def _streamed(folder: Path, events: int) -> pl.DataFrame:
         ):
             Shell(folder, variables).crad(command)
         with worker_process(variables, "--role", "scorer"):
-            while outsider.committed(Settings().kafka.group_id, topics.input) < events:
+            while client.committed(Settings().kafka.group_id, topics.input) < events:
                 if time.monotonic() > deadline:
                     raise TimeoutError("the worker did not score every payment")
                 time.sleep(1)
-        return pl.DataFrame(outsider.json(topics.alerts), schema={"event_id": pl.String, "kind": pl.String})
+        return pl.DataFrame(client.json(topics.alerts), schema={"event_id": pl.String, "kind": pl.String})
 
 
 def _figures(later: pl.DataFrame, alerts: pl.DataFrame) -> dict[str, Any]:

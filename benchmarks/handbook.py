@@ -15,9 +15,9 @@ from pathlib import Path
 import polars as pl
 from sklearn.metrics import average_precision_score
 
-from worker.evaluation.scored import score_labelled
-from worker.files.fitting import TrainingData
 from worker.files.table import Table
+from worker.offline.evaluation.scored import score_labelled
+from worker.offline.fitting import TrainingData
 from worker.settings import load_settings
 
 _CONFIG = Path(__file__).parents[1] / "config" / "handbook.yaml"

@@ -20,8 +20,9 @@ import polars as pl
 
 import crad_models
 from benchmarks.shell import Shell, Usage
+from scripts.independent_client import IndependentClient
 from scripts.kafka_broker import apache_kafka
-from scripts.outsider import Outsider
+from scripts.markdown import header, row
 from scripts.processes import megabytes
 from worker.demo.process import server_variables
 from worker.demo.servers import embedded_redis
@@ -64,7 +65,7 @@ def decision_function(estimator: str, rows: int) -> Usage:
 
 def show(name: str, rows: int | None, usage: Usage) -> None:
     seconds = (np.format_float_positional(each, 3, fractional=False, trim="-") for each in usage[:2])
-    print(f"| {name}", f"{rows:,}" if rows else "", *seconds, f"{usage.megabytes:,.0f} |", sep=" | ", flush=True)
+    print(row(name, f"{rows:,}" if rows else "", *seconds, f"{usage.megabytes:,.0f}"), flush=True)
 
 
 def main() -> None:
@@ -73,7 +74,7 @@ def main() -> None:
     parser.add_argument("--large", type=int, default=1_000_000)
     args = parser.parse_args()
 
-    print("| Interface | Rows | Wall s | CPU s | Peak MB |\n| --- | ---: | ---: | ---: | ---: |")
+    print(header("Interface", "Rows", "Wall s", "CPU s", "Peak MB", figures=True))
     with ProcessPoolExecutor(1, get_context("spawn"), max_tasks_per_child=1) as fresh:
         for estimator in ("Gad", "CrGan"):
             for rows in (1, args.large):
@@ -81,13 +82,13 @@ def main() -> None:
                 show(f"`{estimator}.decision_function`, {_WIDTH} columns", rows, usage)
 
     with apache_kafka() as broker, embedded_redis() as redis_url, tempfile.TemporaryDirectory() as folder:
-        Outsider(broker.settings.bootstrap_servers).create("transactions", 4)
+        IndependentClient(broker.settings.bootstrap_servers).create("transactions", 4)
         shell = Shell(Path(folder), server_variables(broker.settings, redis_url) | {"CRAD_DEVICE": "cpu"})
         show("`crad --help`", None, shell.crad("--help"))
         shell.crad("label warm-up legit")  # Else one of the timed runs would also create the topic.
         for rows in (args.small, args.large):
-            for row in commands(shell, rows):
-                show(*row)
+            for result in commands(shell, rows):
+                show(*result)
 
 
 if __name__ == "__main__":

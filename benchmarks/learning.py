@@ -21,22 +21,22 @@ from pydantic import SecretStr
 
 from benchmarks.shell import Shell
 from crad_models import Model, dump_model, load_model
+from scripts.independent_client import IndependentClient
 from scripts.kafka_broker import apache_kafka
-from scripts.outsider import Outsider
 from scripts.processes import children, cpu_seconds, megabytes
+from worker.behaviour.files import read_features
 from worker.demo.process import server_variables, worker_process
 from worker.demo.servers import embedded_redis
 from worker.demo.simulator import simulate
 from worker.demo.traffic import simulated
-from worker.events.decoding import Events
-from worker.events.feature_log import scored_rows, write_log
-from worker.events.loose import records_of
+from worker.events.batch import Events
+from worker.events.records import records_of
+from worker.feature_log.reader import trainer_group
+from worker.feature_log.writer import scored_rows, write_log
 from worker.feedback.message import Feedback
 from worker.feedback.store import LabelStore
-from worker.files.features import read_features
-from worker.files.fitting import TrainingData
 from worker.files.table import Table
-from worker.history.log import trainer_group
+from worker.offline.fitting import TrainingData
 from worker.registry.store import ModelStore
 from worker.settings import RedisSettings, Settings
 from worker.storage.connection import Storage
@@ -66,13 +66,13 @@ def measure(model: Model, data: bytes, events: int) -> None:
     events = count * _RECORD_EVENTS
     with apache_kafka() as broker, embedded_redis() as redis_url:
         settings = Settings(kafka=broker.settings, redis=RedisSettings(url=SecretStr(redis_url)))
-        outsider, topics = Outsider(broker.settings.bootstrap_servers), settings.topics
-        outsider.create(topics.input, 4)
+        client, topics = IndependentClient(broker.settings.bootstrap_servers), settings.topics
+        client.create(topics.input, 4)
         prepare_topics(settings)
         ModelStore(settings.redis).publish(model.version, data)
         records = log_records(model, count)
         while some := list(islice(records, _RECORDS_A_SEND)):
-            outsider.send(topics.scored, some, compression_type="lz4")
+            client.send(topics.scored, some, compression_type="lz4")
 
         variables = server_variables(broker.settings, redis_url) | {"CRAD_REFIT__AFTER_LABELS": "0"}
         labels = LabelStore(Storage(settings.redis))
@@ -81,7 +81,7 @@ def measure(model: Model, data: bytes, events: int) -> None:
             (trainer,) = children(worker.process.pid)
             behind = 100_000 // _RECORD_EVENTS + 1  # The last, short page is not saved at once.
             worker.wait_until(
-                lambda: outsider.committed(trainer_group(settings), topics.scored) >= count - behind, 3600, 1
+                lambda: client.committed(trainer_group(settings), topics.scored) >= count - behind, 3600, 1
             )
             print(f"{events:,} events: indexed and sampled in {cpu_seconds(trainer):.0f} CPU s", flush=True)
             cases: dict[str, Iterable[int]] = {
@@ -95,7 +95,7 @@ def measure(model: Model, data: bytes, events: int) -> None:
             for name, numbers in cases.items():
                 ids, began = [f"event-{number}" for number in numbers], time.monotonic()
                 heard.update(ids)
-                outsider.send(topics.feedback, ((None, msgspec.json.encode(Feedback(each, "legit"))) for each in ids))
+                client.send(topics.feedback, ((None, msgspec.json.encode(Feedback(each, "legit"))) for each in ids))
                 worker.wait_until(lambda: (now := labels.counts())["legit"] + now["unmatched"] == len(heard), 600)
                 print(f"  {name}: {(took := time.monotonic() - began):.1f} s", flush=True)
                 time.sleep(10 * took)  # The trainer rests between searches.

@@ -18,14 +18,14 @@ from pydantic import SecretStr
 from crad_models import dump_model
 from crad_models.archive import unpack
 from scripts.chaos.traffic import Traffic
+from scripts.independent_client import IndependentClient
 from scripts.kafka_broker import apache_kafka
-from scripts.outsider import Outsider
 from scripts.processes import children, megabytes
 from worker.demo.process import WorkerProcess, server_variables, worker_process
 from worker.demo.servers import embedded_redis
 from worker.demo.simulator import KINDS, simulate
 from worker.demo.traffic import simulated
-from worker.files.fitting import TrainingData
+from worker.offline.fitting import TrainingData
 from worker.registry.store import ModelStore
 from worker.settings import RedisSettings, Settings
 
@@ -47,13 +47,13 @@ def watch(worker: WorkerProcess, done: Callable[[], bool]) -> None:
         print(f"{name:<10}", *(f"{part.max():>10,.0f}" for part in np.array_split(row, min(10, len(row)))), flush=True)
 
 
-def load(outsider: Outsider, topic: str, events: int, fraud_only: bool) -> None:
+def load(client: IndependentClient, topic: str, events: int, fraud_only: bool) -> None:
     kinds = {name: kind for name, kind in KINDS.items() if kind.truth == "fraud" or not fraud_only}
     lines = simulate(_DISTINCT, np.random.default_rng(0), "", kinds).drop("event_id", "truth", "kind").write_ndjson()
     rests = [line[1:] for line in lines.encode().splitlines()]
     for start in range(0, events, _DISTINCT):
         numbered = zip(range(start, events), rests, strict=False)
-        outsider.send(topic, ((None, b'{"event_id":"%d",%b' % each) for each in numbered), compression_type="lz4")
+        client.send(topic, ((None, b'{"event_id":"%d",%b' % each) for each in numbered), compression_type="lz4")
 
 
 def main() -> None:
@@ -66,21 +66,21 @@ def main() -> None:
     data = dump_model(TrainingData.read(simulated(0).history, settings).fit(settings, 0, lambda done: None))
 
     with apache_kafka() as broker, embedded_redis() as url, ExitStack() as stack:
-        outsider, topics = Outsider(broker.settings.bootstrap_servers), settings.topics
+        client, topics = IndependentClient(broker.settings.bootstrap_servers), settings.topics
         store = ModelStore(RedisSettings(url=SecretStr(url)))
         store.publish(unpack(data).version, data)
-        outsider.create(topics.input, 4)
+        client.create(topics.input, 4)
         variables = server_variables(broker.settings, url) | {"CRAD_DELIVERY": args.delivery}
         if args.case == "backlog":
-            load(outsider, topics.input, args.events, fraud_only=False)
+            load(client, topics.input, args.events, fraud_only=False)
             worker = stack.enter_context(worker_process(variables))
-            watch(worker, lambda: outsider.committed(settings.kafka.group_id, topics.input) == args.events)
+            watch(worker, lambda: client.committed(settings.kafka.group_id, topics.input) == args.events)
         elif args.case == "slow":
-            load(outsider, topics.input, 1_000_000, fraud_only=True)
+            load(client, topics.input, 1_000_000, fraud_only=True)
             broker.limit_writes("crad", _SLOW_BYTES_A_SECOND)
             worker, end = stack.enter_context(worker_process(variables)), time.monotonic() + _SLOW_SECONDS
             watch(worker, lambda: time.monotonic() > end)
-            print(f"committed: {outsider.committed(settings.kafka.group_id, topics.input):,}")
+            print(f"committed: {client.committed(settings.kafka.group_id, topics.input):,}")
         else:
             often = {"CRAD_REFIT__EVERY_HOURS": "0.04", "CRAD_REFIT__PAUSE_MINUTES": "2"}
             worker = stack.enter_context(worker_process(variables | often))

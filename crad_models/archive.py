@@ -13,13 +13,13 @@ import safetensors.numpy
 from numpy.typing import NDArray
 from safetensors import SafetensorError
 
-from crad_models.behaviour import Column, Measure
+from crad_models.behaviour import BehaviourFeature, Measure
 from crad_models.description import Description
 from crad_models.errors import ModelError, NewerModelError
 
 FORMAT = 2
 
-Arrays = Mapping[str, NDArray[np.generic]]
+Tensors = Mapping[str, NDArray[np.generic]]
 
 
 @dataclass(frozen=True)
@@ -27,11 +27,11 @@ class Archive:
     """`version` follows from the file's content, so it is the same everywhere."""
 
     description: Description
-    weights: Arrays
+    weights: Tensors
     version: str
 
 
-def pack(description: Description, weights: Arrays) -> bytes:
+def pack(description: Description, weights: Tensors) -> bytes:
     arrays = dict(weights)
     arrays["format"] = np.array([FORMAT], np.int32)
     arrays["description"] = np.frombuffer(description.model_dump_json().encode(), np.uint8)
@@ -62,7 +62,9 @@ def _from_format_1(description: Description) -> Description:
     schema = description.event_schema
     if not (schema.behaviour and schema.behaviour.usual and schema.behaviour.entity):
         return description
-    gaps = description.numbers[schema.numbers.index(Column(Measure.SECONDS_SINCE_LAST, schema.behaviour.entity).name)]
+    gaps = description.numbers[
+        schema.numbers.index(BehaviourFeature(Measure.SECONDS_SINCE_LAST, schema.behaviour.entity).name)
+    ]
     longest = max(gaps.knots[-1], schema.behaviour.usual.gap)
     usual = schema.behaviour.usual.model_copy(update={"longest_gap": longest, "longest_history": longest})
     return description.model_copy(update={"event_schema": schema.with_usual(usual)})
@@ -72,7 +74,7 @@ def damaged(error: Exception) -> ModelError:
     return ModelError(f"the model file is damaged ({error}); copy or fit it again")
 
 
-def _digest(arrays: Arrays) -> bytes:
+def _digest(arrays: Tensors) -> bytes:
     digest = hashlib.sha256()
     for name, array in sorted(arrays.items()):
         digest.update(f"{name} {array.dtype.str} {array.shape}".encode())

@@ -36,7 +36,7 @@ class Measure(StrEnum):
     FRAUD_MEAN = "fraud_mean"
 
 
-class Column(NamedTuple):
+class BehaviourFeature(NamedTuple):
     """Such as the sum of `field` for each `entity` over `horizon`."""
 
     measure: Measure
@@ -92,32 +92,32 @@ class Behaviour(Frozen):
         return tuple(dict.fromkeys((*self.entities, *self.new_values)))
 
     @property
-    def activity_columns(self) -> tuple[Column, ...]:
+    def activity_columns(self) -> tuple[BehaviourFeature, ...]:
         if not (entity := self.entity):
             return ()
-        columns = [Column(Measure.COUNT, entity, None, horizon) for horizon in self.horizons]
-        columns += [Column(Measure.SECONDS_SINCE_LAST, entity)]
-        columns += [Column(Measure.IS_NEW, entity, field) for field in self.new_values]
+        columns = [BehaviourFeature(Measure.COUNT, entity, None, horizon) for horizon in self.horizons]
+        columns += [BehaviourFeature(Measure.SECONDS_SINCE_LAST, entity)]
+        columns += [BehaviourFeature(Measure.IS_NEW, entity, field) for field in self.new_values]
         if self.amount:
             for measure in (Measure.SUM, Measure.MEAN):
-                columns += [Column(measure, entity, self.amount, horizon) for horizon in self.horizons]
-            columns += [Column(Measure.TIMES_USUAL, entity, self.amount)]
+                columns += [BehaviourFeature(measure, entity, self.amount, horizon) for horizon in self.horizons]
+            columns += [BehaviourFeature(Measure.TIMES_USUAL, entity, self.amount)]
         return tuple(columns)
 
     @property
-    def columns(self) -> tuple[Column, ...]:
+    def columns(self) -> tuple[BehaviourFeature, ...]:
         columns = list(self.activity_columns)
         for entity in self.frauds_of:
-            columns += [Column(Measure.FRAUDS, entity, None, horizon) for horizon in self.horizons]
-            columns += [Column(Measure.DAYS_OF_FRAUD, entity)]
-            columns += [Column(Measure.FRAUD_MEAN, entity, self.amount)] * bool(self.amount)
+            columns += [BehaviourFeature(Measure.FRAUDS, entity, None, horizon) for horizon in self.horizons]
+            columns += [BehaviourFeature(Measure.DAYS_OF_FRAUD, entity)]
+            columns += [BehaviourFeature(Measure.FRAUD_MEAN, entity, self.amount)] * bool(self.amount)
         return tuple(columns)
 
     @property
     def names(self) -> tuple[str, ...]:
         return tuple(column.name for column in self.columns)
 
-    def warm_up(self, column: Column) -> int:
+    def warm_up(self, column: BehaviourFeature) -> int:
         """How many milliseconds of history it takes to fill."""
         span = milliseconds(column.horizon or self.horizons[-1])
         return span + (

@@ -13,14 +13,14 @@ from torch import Tensor, nn
 from torch.optim import Optimizer
 
 from crad_models.errors import ModelError
-from crad_models.estimator import Estimator, Rate, Share, Weight
+from crad_models.estimator import Estimator, Fraction, PositiveFloat, Weight
 from crad_models.features import Floats
 from crad_models.networks import OnStep, descend, draw, in_blocks, perceptron, squared_norm
 from crad_models.selection import Selection, auroc
-from crad_models.sets import Sets, Table
+from crad_models.sets import Matrix, Sets
 
 
-class Verdicts(NamedTuple):
+class DiscriminatorOutputs(NamedTuple):
     """The discriminator's outputs on a batch from each source. It is taught to say 1 for normal."""
 
     pool: Tensor
@@ -34,7 +34,7 @@ def _miss(outputs: Tensor, goal: float) -> Tensor:
     return (outputs - goal).square().sum() / max(1, len(outputs))
 
 
-def discriminator_loss(d: Verdicts, lam: float, beta: float, gamma: float) -> Tensor:
+def discriminator_loss(d: DiscriminatorOutputs, lam: float, beta: float, gamma: float) -> Tensor:
     """Equation 14. `gamma` is the probability that a labelled row is shown with its label flipped."""
     real = (1 - lam) * _miss(d.pool, 1) + lam * _miss(d.normal, 1)
     fake = (1 - beta) * _miss(d.generated, 0) + beta * _miss(d.anomalous, 0)
@@ -42,7 +42,7 @@ def discriminator_loss(d: Verdicts, lam: float, beta: float, gamma: float) -> Te
     return (1 - gamma) * (real + fake) + gamma * flipped
 
 
-def generator_loss(d: Verdicts, lam: float, beta: float) -> Tensor:
+def generator_loss(d: DiscriminatorOutputs, lam: float, beta: float) -> Tensor:
     """Equation 10, and its mirror for the real side, which a bidirectional GAN's encoder also moves."""
     real = (1 - lam) * _miss(d.pool, 0.5) + lam * _miss(d.normal, 0.5)
     fake = (1 - beta) * _miss(d.generated, 0.5) + beta * _miss(d.anomalous, 0.5)
@@ -58,7 +58,7 @@ def cycle_loss(rows: Tensor, rebuilt: Tensor, verdicts: Tensor) -> Tensor:
     return (trust * (rebuilt - rows).square().mean(dim=1)).mean()
 
 
-def overfitting(d: Verdicts) -> Tensor:
+def overfitting(d: DiscriminatorOutputs) -> Tensor:
     """S_o of equation 15. The pool stands in for an empty X⁺."""
     return (d.normal if len(d.normal) else d.pool).mean() - d.anomalous.mean()
 
@@ -107,21 +107,21 @@ class CrGan(Estimator):
     steps: PositiveInt = 1500
     steps_per_epoch: PositiveInt = 25
     batch: Annotated[int, Field(ge=2)] = 64
-    learning_rate: Rate = 1e-3
-    discriminator_rate: Rate = 2.5e-4
+    learning_rate: PositiveFloat = 1e-3
+    discriminator_rate: PositiveFloat = 2.5e-4
     lam: Annotated[float, Field(ge=0, le=1)] = 0.7
-    beta: Share = 0.7
+    beta: Fraction = 0.7
     normal_share: Annotated[float, Field(gt=0, le=1)] = 0.8
-    gamma: Literal["adaptive"] | Share = "adaptive"
+    gamma: Literal["adaptive"] | Fraction = "adaptive"
     tau: Weight = 0.8
-    flip_step: Rate = 0.01
+    flip_step: PositiveFloat = 0.01
     rho: Weight = 4.0
     rank_by: Literal["novelty", "discriminator"] = "novelty"
     pair_weight: Weight = 1.0
     cycle_weight: Weight = 0.0
     instance_noise: Weight = 0.0
 
-    def normality(self, X: Table) -> Floats:
+    def normality(self, X: Matrix) -> Floats:
         """The discriminator's view of each row: near 0 for those like X⁻."""
         return self._apply(lambda rows: _judge(self.discriminator_, rows, self.encoder_(rows)), X)
 
@@ -209,13 +209,13 @@ class CrGan(Estimator):
         if self.instance_noise:
             views = [(weight, judge, self._blurred(a), self._blurred(b)) for weight, judge, a, b in views]
 
-        seen = [Verdicts(*_judge(judge, a.detach(), b.detach()).split(sizes)) for _, judge, a, b in views]
+        seen = [DiscriminatorOutputs(*_judge(judge, a.detach(), b.detach()).split(sizes)) for _, judge, a, b in views]
         descend(judges, torch.stack([discriminator_loss(d, lam, beta, self.gamma_) for d in seen]).sum())
 
         d = seen[0]
         loss = self.cycle_weight * cycle_loss(real, rebuilt, torch.cat([d.pool, d.normal]).detach())
         for weight, judge, a, b in views:
-            loss = loss + weight * generator_loss(Verdicts(*_judge(judge, a, b).split(sizes)), lam, beta)
+            loss = loss + weight * generator_loss(DiscriminatorOutputs(*_judge(judge, a, b).split(sizes)), lam, beta)
         descend(makers, loss)
         return overfitting(d)
 

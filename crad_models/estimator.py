@@ -19,10 +19,10 @@ from crad_models.errors import ModelError
 from crad_models.features import Floats
 from crad_models.networks import OnStep, in_blocks
 from crad_models.selection import Selection
-from crad_models.sets import Sets, Table, as_rows, as_sets
+from crad_models.sets import Matrix, Sets, as_rows, as_sets
 
-Share = Annotated[float, Field(ge=0, lt=1)]
-Rate = Annotated[float, Field(gt=0, allow_inf_nan=False)]
+Fraction = Annotated[float, Field(ge=0, lt=1)]
+PositiveFloat = Annotated[float, Field(gt=0, allow_inf_nan=False)]
 Weight = Annotated[float, Field(ge=0, allow_inf_nan=False)]
 
 _STRICT = ConfigDict(strict=True, arbitrary_types_allowed=True)
@@ -35,7 +35,7 @@ class Estimator(ABC):
     random_state: Annotated[int, Field(ge=0, lt=2**64)] | None = None
     device: str | torch.device = "auto"
 
-    def fit(self, X: Table, y: ArrayLike | None = None, *, validation: tuple[Table, ArrayLike] | None = None) -> Self:
+    def fit(self, X: Matrix, y: ArrayLike | None = None, *, validation: tuple[Matrix, ArrayLike] | None = None) -> Self:
         """Learn from the rows of `X`, scaled by the caller to about unit range.
 
         `y` gives each row a `Label` or its name ("fraud", "low_risk", "legit", None), or True for known fraud.
@@ -74,7 +74,7 @@ class Estimator(ABC):
         self.n_features_in_ = pool.shape[1]
         return self
 
-    def decision_function(self, X: Table) -> Floats:
+    def decision_function(self, X: Matrix) -> Floats:
         """One score a row. Higher is more anomalous."""
         return self._apply(self._score, X)
 
@@ -132,7 +132,7 @@ class Estimator(ABC):
         if not self.__sklearn_is_fitted__():
             raise ModelError(f"this {type(self).__name__} is not fitted; call fit first")
 
-    def _apply(self, function: Callable[[Tensor], Tensor], table: Table) -> Floats:
+    def _apply(self, function: Callable[[Tensor], Tensor], table: Matrix) -> Floats:
         self._check_fitted()
         return in_blocks(function, as_rows(table, self.device_, self.n_features_in_)).cpu().numpy()
 

@@ -13,7 +13,9 @@ from crad_models.behaviour import Behaviour, Usual
 from crad_models.frozen import Frozen
 
 Floats = NDArray[np.float32]
+Doubles = NDArray[np.float64]
 Texts = NDArray[np.bytes_]
+Mask = NDArray[np.bool_]
 Labels = NDArray[np.int8]
 
 
@@ -131,13 +133,7 @@ class Features:
         return len(self.numbers)
 
     def __getitem__(self, rows: slice | NDArray[Any]) -> "Features":
-        """If most rows are taken by number, columns that lay together in memory still do: they are read so."""
-        by_column = self.numbers.strides[0] < self.numbers.strides[1]
-        if by_column and isinstance(rows, np.ndarray) and rows.dtype.kind == "i" and 2 * len(rows) > len(self):
-            numbers = self.numbers.T.take(rows, axis=1).T
-        else:
-            numbers = self.numbers[rows]
-        return Features(numbers, tuple(column[rows] for column in self.categories))
+        return Features(self.numbers[rows], tuple(column[rows] for column in self.categories))
 
     def column(self, field: int) -> NDArray[Any]:
         numbers = self.numbers.shape[1]

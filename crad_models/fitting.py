@@ -2,7 +2,6 @@
 
 import numpy as np
 import torch
-from numpy.typing import NDArray
 
 from crad_models.baseline import Baseline
 from crad_models.calibration import AlertBudget, calibrate
@@ -12,7 +11,7 @@ from crad_models.device import choose_device
 from crad_models.encoding import Encoder, as_float32
 from crad_models.errors import ModelError
 from crad_models.examples import Examples
-from crad_models.features import Features, Label, Labels, Schema
+from crad_models.features import Doubles, Features, Label, Labels, Mask, Schema
 from crad_models.profiles import NumberProfile, profile_category, profile_number
 from crad_models.recipe.codes import with_codes
 from crad_models.recipe.limits import limits_of
@@ -25,9 +24,6 @@ FEWEST_NORMAL_ROWS = 20
 _MOST_ROWS = 2_000_000
 _FEWEST_TO_HOLD_OUT, _MOST_HELD_OUT = 20_000, 30_000
 _FEWEST_ALERTS = 100  # With fewer held-out ones, chance moves a cut-off more than using the training rows does.
-
-Doubles = NDArray[np.float64]
-Mask = NDArray[np.bool_]
 
 
 def fit_detector(

@@ -14,11 +14,11 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from crad_models.errors import ModelError
-from crad_models.estimator import Estimator, Rate, Share, Weight
+from crad_models.estimator import Estimator, Fraction, PositiveFloat, Weight
 from crad_models.features import Floats
 from crad_models.networks import Layers, OnStep, bias_free_perceptron, descend, draw, fold, in_blocks, squared_norm
 from crad_models.selection import Selection, auprc
-from crad_models.sets import Sets, Table
+from crad_models.sets import Matrix, Sets
 
 Variant = Literal["auto", "f-partial", "s-partial", "con"]
 
@@ -82,18 +82,18 @@ class Gad(Estimator):
     pretraining_steps: NonNegativeInt = 300
     steps: PositiveInt = 2000
     steps_per_epoch: PositiveInt = 50
-    learning_rate: Rate = 1e-3
+    learning_rate: PositiveFloat = 1e-3
     cosine_decay: bool = True
     weight_decay: Weight = 0.01
     pool_batch: Annotated[int, Field(ge=2)] = 128
     auxiliary_batch: PositiveInt = 16
     target_batch: PositiveInt = 32
     eta: Weight = 1.0
-    marginal_share: Share = 0.02
-    input_dropout: Share = 0.0
-    target_mixup: Share = 0.0
+    marginal_share: Fraction = 0.02
+    input_dropout: Fraction = 0.0
+    target_mixup: Fraction = 0.0
 
-    def transform(self, X: Table) -> Floats:
+    def transform(self, X: Matrix) -> Floats:
         """Φ(x): each row's embedding."""
         return self._apply(lambda rows: self.network_(rows), X)
 

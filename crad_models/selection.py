@@ -9,7 +9,7 @@ from torch import Tensor, nn
 
 from crad_models.errors import ModelError
 
-Metric = Callable[[Tensor, Tensor], float]
+RankingMetric = Callable[[Tensor, Tensor], float]
 """Grades the scores of the rows that should pass against the scores of those that should be caught."""
 
 
@@ -26,7 +26,7 @@ def auprc(negatives: Tensor, positives: Tensor) -> float:
 
 
 class Selection:
-    def __init__(self, negatives: Tensor, positives: Tensor, metric: Metric) -> None:
+    def __init__(self, negatives: Tensor, positives: Tensor, metric: RankingMetric) -> None:
         if not len(negatives) or not len(positives):
             raise ModelError(
                 f"the validation split has {len(positives)} rows to catch and {len(negatives)} to pass; "

@@ -10,7 +10,7 @@ from torch import Tensor
 from crad_models.errors import ModelError
 from crad_models.features import Label, Labels
 
-Table = ArrayLike | Tensor
+Matrix = ArrayLike | Tensor
 
 _LABELS: dict[Any, Label] = {
     None: Label.UNLABELLED,
@@ -35,13 +35,13 @@ class Sets(NamedTuple):
         return torch.cat([self.fraud, self.low_risk])
 
 
-def as_sets(table: Table, y: ArrayLike | None, device: torch.device, width: int | None = None) -> Sets:
+def as_sets(table: Matrix, y: ArrayLike | None, device: torch.device, width: int | None = None) -> Sets:
     rows = as_rows(table, device, width)
     labels = torch.from_numpy(_as_labels(y, len(rows))).to(device)
     return Sets(*(rows[labels == label] for label in Label))
 
 
-def as_rows(table: Table, device: torch.device, width: int | None = None) -> Tensor:
+def as_rows(table: Matrix, device: torch.device, width: int | None = None) -> Tensor:
     if not isinstance(table, Tensor):
         try:
             with np.errstate(over="ignore"):

@@ -4,8 +4,8 @@ from pathlib import Path
 
 import msgspec
 
-from worker.events.alerts import Alert
 from worker.feedback.message import Feedback
+from worker.outputs.alerts import Alert
 
 FOLDER = Path(__file__).parents[1] / "schemas"
 _DIALECT = "https://json-schema.org/draft/2020-12/schema"

@@ -3,7 +3,7 @@
 from crc32c import crc32c
 from kafka.record.default_records import DefaultRecordBatchBuilder
 
-from worker.stream.record_batches import Cutter
+from worker.stream.batch_parser import BatchParser
 from worker.stream.runs import find_runs
 
 
@@ -27,5 +27,5 @@ def runs_of(batches, first_wanted=0):
 
 def records_of(values, keys=None):
     batch = record_batch(list(zip(keys or [None] * len(values), values, strict=True)))
-    (micro_batch,) = Cutter("transactions", max_events=10**6).micro_batches(runs_of([batch]))
+    (micro_batch,) = BatchParser("transactions", max_events=10**6).micro_batches(runs_of([batch]))
     return micro_batch.records

@@ -19,8 +19,8 @@ from worker.cli.app import main
 from worker.demo.servers import embedded_kafka, embedded_redis
 from worker.demo.simulator import simulate
 from worker.demo.traffic import labelled_history
-from worker.files.fitting import TrainingData
 from worker.files.table import Table
+from worker.offline.fitting import TrainingData
 from worker.settings import Settings
 
 hypothesis_settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=150, database=None)

@@ -6,9 +6,9 @@ import uuid
 import numpy as np
 import redis
 
-from scripts.outsider import Outsider
+from scripts.independent_client import IndependentClient
 from worker.demo.process import server_variables, worker_process
-from worker.events.feature_log import read_log
+from worker.feature_log.records import read_log
 from worker.settings import load_settings
 
 
@@ -34,22 +34,22 @@ class Deployment:
             monkeypatch.setenv(variable, value)
         self.settings = load_settings()
         self.topics = self.settings.topics
-        self.outsider = Outsider(kafka.bootstrap_servers)
+        self.client = IndependentClient(kafka.bootstrap_servers)
 
     def create_input(self, partitions=4, configs=None):
         if self.settings.kafka.api_version:  # The embedded broker creates a topic when asked about it.
-            self.outsider.admin.list_topics(self.topics.input, timeout=10)
+            self.client.admin.list_topics(self.topics.input, timeout=10)
         else:
-            self.outsider.create(self.topics.input, partitions, configs)
+            self.client.create(self.topics.input, partitions, configs)
 
     def worker(self, *arguments, **variables):
         return worker_process(self.variables | variables, *arguments)
 
     def send(self, records, **options):
-        self.outsider.send(self.topics.input, records, **options)
+        self.client.send(self.topics.input, records, **options)
 
     def committed(self):
-        return self.outsider.committed(self.name, self.topics.input)
+        return self.client.committed(self.name, self.topics.input)
 
     def redis(self):
         return redis.Redis.from_url(self.settings.redis.url.get_secret_value())
@@ -59,11 +59,11 @@ class Deployment:
         self.redis().delete(*self.redis().keys(f"{self.name}:*"))
 
     def alerts(self):
-        return self.outsider.json(self.topics.alerts)
+        return self.client.json(self.topics.alerts)
 
     def logged(self, column):
         """One column of the feature log."""
-        batches = [read_log(record.value()) for record in self.outsider.read(self.topics.scored)]
+        batches = [read_log(record.value()) for record in self.client.read(self.topics.scored)]
         return np.concatenate([(batch.events | batch.features)[column].array() for batch in batches])
 
     def logged_ids(self):

@@ -5,10 +5,10 @@ from pathlib import Path
 
 import numpy as np
 
-from worker.events.feature_log import Rows, by_name
+from worker.behaviour.files import read_features
+from worker.feature_log.records import Rows, by_name
 from worker.feedback.reading import values_at
 from worker.feedback.verdict import Verdict
-from worker.files.features import read_features
 from worker.files.table import Table
 
 NOW = datetime.now(UTC)

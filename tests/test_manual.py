@@ -8,8 +8,8 @@ from pathlib import Path
 
 import jsonschema
 
-from worker.events.alerts import Alert, AlertReason, alert_id
 from worker.events.records import Fault
+from worker.outputs.alerts import Alert, AlertReason, alert_id
 from worker.settings import load_settings
 
 ROOT = Path(__file__).parents[1]

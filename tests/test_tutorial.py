@@ -126,8 +126,8 @@ def test_a_reader_gets_what_the_tutorial_promises(reader, real, tmp_path):
     reader.types("crad replay")
     reader.types("crad doctor")
     worker, subscriber = reader.leaves_running("crad run"), reader.leaves_running("subscriber.py")
-    worker.wait_until(lambda: real.outsider.committed(real.name, "transactions") == len(recent))
-    alerted = [alert["event_id"] for alert in real.outsider.json("crad.alerts")]
+    worker.wait_until(lambda: real.client.committed(real.name, "transactions") == len(recent))
+    alerted = [alert["event_id"] for alert in real.client.json("crad.alerts")]
     assert 0.005 / 1.5 < len(alerted) / len(recent) < 0.005 * 1.5
     subscriber.wait_until(lambda: [line.split()[1] for line in subscriber.text().splitlines()] == alerted)
 

@@ -3,12 +3,13 @@
 from collections.abc import Callable
 from typing import cast
 
-import numba
 import numpy as np
 from numpy.typing import NDArray
+lazy import numba
 
 Bytes = NDArray[np.uint8]
 Integers = NDArray[np.int64]
+Hashes = NDArray[np.uint64]
 
 
 def compiled[**P, R](function: Callable[P, R]) -> Callable[P, R]:

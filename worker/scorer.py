@@ -3,28 +3,29 @@
 import logging
 import time
 from collections import deque
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from datetime import UTC, datetime
 from itertools import chain
 from threading import Event
 
 from crad_models import Model, Schema, Scores
 from crad_models.graphs import SIZES
+from worker.behaviour.tracker import BehaviourTracker
+from worker.decoding.resent import decode_resent
+from worker.decoding.transcoder import Transcoder
+from worker.decoding.wire import any_decoder
 from worker.errors import CradError, UnavailableError
-from worker.events.decoding import Decoded
-from worker.events.intake import Intake
-from worker.events.routing import Router
+from worker.events.batch import Decoded
+from worker.feature_log.writer import hold_seconds
+from worker.outputs.routing import Router
 from worker.settings import Settings
+from worker.stream.batch_parser import BatchParser, MicroBatch
+from worker.stream.consumer import Fetched, InputConsumer
 from worker.stream.delivery import Delivery
-from worker.stream.inbox import Fetched, Inbox
 from worker.stream.internals import Positions
-from worker.stream.record_batches import Cutter, MicroBatch
 from worker.telemetry.health import Health
-from worker.telemetry.input_watch import InputWatch
-from worker.telemetry.metrics import Metrics
-from worker.tracking.tracker import Tracker
-from worker.wire.decoder import any_decoder
-from worker.wire.transcoder import Transcoder
+from worker.telemetry.input_warnings import InputWarnings
+from worker.telemetry.metrics import ScorerMetrics
 
 log = logging.getLogger(__name__)
 
@@ -34,54 +35,111 @@ _TURN_SECONDS = 2  # A well compressed fetch can hold more than a transaction ha
 
 class Scorer:
     def __init__(
-        self, settings: Settings, inbox: Inbox, delivery: Delivery, size_limit: int, metrics: Metrics, health: Health
+        self, settings: Settings, consumer: InputConsumer, delivery: Delivery, metrics: ScorerMetrics, health: Health
     ) -> None:
         self._settings = settings
-        self._inbox = inbox
+        self._consumer = consumer
         self._delivery = delivery
-        self._size_limit = size_limit
         self._metrics = metrics
         self._health = health
         self._transcoder = Transcoder(settings.schema_registry)
-        self._tracker: Tracker | None = None
+        self._tracker: BehaviourTracker | None = None
         self._unusable: str | None = None
-        self._started: tuple[Decoded, Callable[[], Scores]] | None = None
+        self._waiting: str | None = None
         self._unmarked: Positions | None = None
         self._next_release = 0.0
 
     def run(self, current_model: Callable[[], Model], stop: Event) -> bool:
         """Scores until `stop` is set. Says whether all that it read was then delivered and committed."""
-        inbox, delivery, stage = self._inbox, self._delivery, self._metrics.stage
-        self._adopt(current_model())
+        self._use(current_model())
         while not stop.is_set():
-            if inbox.rebalancing:
-                self._release()
-                delivery.drain(_REBALANCE_DRAIN_SECONDS)
-            behaviour = self._tracker.tend(delivery.committed) if self._tracker else self._unusable
-            waiting = self._transcoder.problem() or behaviour
-            inbox.hold(delivery.full or waiting is not None)
-            with stage("fetch"):
-                fetched = delivery.admit(inbox.fetch())
-            if current_model() is not self._model:
-                self._release()
-                self._adopt(current_model())
-            self._unmarked = self._score_all(fetched)
-            if time.monotonic() >= self._next_release:
-                self._release()
-            with stage("commit"):
-                delivery.advance()
-            self._metrics.missed.inc(inbox.missed())
-            for topic, lag in inbox.lags(delivery.committed):
-                self._metrics.show_lag(topic, lag)
-            self._health.report(delivery.problem or waiting or inbox.problem)
+            fetched = self._fetch(current_model)
+            decoded = self._decode(fetched)
+            scored = self._score(decoded)
+            self._route(scored)
+            self._commit()
         self._health.report("shutting down")
         self._release()
-        return delivery.drain(self._settings.shutdown_seconds)
+        return self._delivery.drain(self._settings.shutdown_seconds)
 
     def close(self) -> None:
         if self._tracker:
             self._tracker.close()
         self._tracker = None
+
+    def _fetch(self, current_model: Callable[[], Model]) -> Fetched:
+        """While scoring must wait, it gives no records but keeps this worker in its group."""
+        consumer, delivery = self._consumer, self._delivery
+        if consumer.rebalancing:
+            self._release()
+            delivery.drain(_REBALANCE_DRAIN_SECONDS)
+        behaviour = self._tracker.poll(delivery.committed) if self._tracker else self._unusable
+        self._waiting = self._transcoder.problem() or behaviour
+        consumer.hold(delivery.full or self._waiting is not None)
+        with self._metrics.stage("fetch"):
+            fetched = delivery.admit(consumer.fetch())
+        if current_model() is not self._model:
+            self._release()
+            self._use(current_model())
+        return fetched
+
+    def _decode(self, fetched: Fetched) -> Iterator[Decoded]:
+        """One micro-batch at a time. If it must stop early, the rest goes back to be fetched again."""
+        queues = {topic: deque(runs) for topic, runs in fetched.runs.items()}
+        deadline, overdue = time.monotonic() + _TURN_SECONDS, False
+        for micro_batch in (each for topic, queue in queues.items() for each in self._parsers[topic].drain(queue)):
+            parts = None if self._delivery.full or overdue else self._read(micro_batch)
+            if parts is None:
+                untouched = (run.start(topic) for topic, queue in queues.items() for run in queue)
+                self._unmarked = self._consumer.put_back(chain(micro_batch.starts(), untouched))
+                return
+            yield from parts
+            overdue = time.monotonic() > deadline
+        self._unmarked = fetched.positions
+
+    def _score(self, micro_batches: Iterator[Decoded]) -> Iterator[tuple[Decoded, Scores]]:
+        """A GPU scores each micro-batch while the next is decoded."""
+        following = next(micro_batches, None)
+        while decoded := following:
+            with self._metrics.stage("score"):
+                wait = self._model.detector.start(decoded.events.features)
+            following = next(micro_batches, None)
+            with self._metrics.stage("score"):
+                scores = wait()
+            yield decoded, scores
+
+    def _route(self, scored: Iterator[tuple[Decoded, Scores]]) -> None:
+        for decoded, scores in scored:
+            with self._metrics.stage("route"):
+                self._delivery.send(self._router.route(decoded.events, scores, decoded.refusals, datetime.now(UTC)))
+            self._metrics.count(decoded, scores)
+            self._warnings.observe(decoded)
+        if time.monotonic() >= self._next_release:
+            self._release()
+
+    def _commit(self) -> None:
+        consumer, delivery = self._consumer, self._delivery
+        with self._metrics.stage("commit"):
+            delivery.advance()
+        self._metrics.missed.inc(consumer.missed())
+        for topic, lag in consumer.lags(delivery.committed):
+            self._metrics.show_lag(topic, lag)
+        self._health.report(delivery.problem or self._waiting or consumer.problem)
+
+    def _read(self, micro_batch: MicroBatch) -> list[Decoded] | None:
+        """None if an event's schema, or its entity's history, cannot be had."""
+        if self._unusable:
+            return None
+        records, damaged = micro_batch
+        try:
+            with self._metrics.stage("decode"):
+                resent = records.topic == self._settings.topics.resent and len(records)
+                parts = decode_resent(self._decoder, records) if resent else [self._decoder.decode(records)]
+        except UnavailableError:
+            return None
+        parts[-1].refusals[:0] = damaged
+        with self._metrics.stage("behaviour"):
+            return self._tracker.complete(records, parts) if self._tracker else parts
 
     def _release(self) -> None:
         """Positions may be marked only once the rows that the router holds for them are sent."""
@@ -90,62 +148,17 @@ class Scorer:
         with self._metrics.stage("route"):
             self._delivery.send(self._router.release())
         self._delivery.mark(self._unmarked)
-        self._unmarked, self._next_release = None, time.monotonic() + self._delivery.seconds_between_marks
+        self._unmarked, self._next_release = None, time.monotonic() + hold_seconds(self._settings)
 
-    def _score_all(self, fetched: Fetched) -> Positions:
-        """Gives the positions after what it scored. If it must stop early, the rest goes back to be fetched again."""
-        queues = {topic: deque(runs) for topic, runs in fetched.runs.items()}
-        deadline, overdue = time.monotonic() + _TURN_SECONDS, False
-        for micro_batch in (each for topic, queue in queues.items() for each in self._cutters[topic].drain(queue)):
-            parts = None if self._delivery.full or overdue else self._read(micro_batch)
-            if parts is None:
-                untouched = (run.start(topic) for topic, queue in queues.items() for run in queue)
-                self._finish()
-                return self._inbox.put_back(chain(micro_batch.starts(), untouched))
-            for decoded in parts:
-                self._start(decoded)
-            overdue = time.monotonic() > deadline
-        self._finish()
-        return fetched.positions
-
-    def _read(self, micro_batch: MicroBatch) -> list[Decoded] | None:
-        """None if an event's schema, or its entity's history, cannot be had."""
-        if self._unusable:
-            return None
-        try:
-            with self._metrics.stage("decode"):
-                parts = self._intake.read(*micro_batch)
-        except UnavailableError:
-            return None
-        with self._metrics.stage("behaviour"):
-            return self._tracker.complete(micro_batch.records, parts) if self._tracker else parts
-
-    def _start(self, decoded: Decoded) -> None:
-        """A GPU scores it while the next micro-batch is decoded."""
-        self._finish()
-        with self._metrics.stage("score"):
-            self._started = decoded, self._model.detector.start(decoded.events.features)
-
-    def _finish(self) -> None:
-        if self._started is None:
-            return
-        (decoded, wait), self._started = self._started, None
-        with self._metrics.stage("score"):
-            scores = wait()
-        with self._metrics.stage("route"):
-            self._delivery.send(self._router.route(decoded.events, scores, decoded.refusals, datetime.now(UTC)))
-        self._metrics.count(decoded, scores)
-        self._watch.observe(decoded)
-
-    def _adopt(self, model: Model) -> None:
+    def _use(self, model: Model) -> None:
         self._model = model
         most, topics = self._settings.batch.max_events, self._settings.topics
         if model.detector.graphs:  # Each micro-batch is then one launch, which the next one's decoding overlaps.
             most = min(most, SIZES[-1])
-        self._cutters = {topic: Cutter(topic, most) for topic in (topics.input, topics.resent)}
-        self._intake = Intake(any_decoder(model.detector.schema, self._transcoder), topics.resent)
-        self._router = Router(model, self._settings, self._size_limit)
-        self._watch = InputWatch()
+        self._parsers = {topic: BatchParser(topic, most) for topic in (topics.input, topics.resent)}
+        self._decoder = any_decoder(model.detector.schema, self._transcoder)
+        self._router = Router(model, self._settings)
+        self._warnings = InputWarnings()
         self._track(model.detector.schema)
         self._metrics.show_model(model)
         log.info("scoring with model %s on %s", model.version, model.detector.device)
@@ -156,7 +169,9 @@ class Scorer:
             return
         self.close()
         try:
-            self._tracker = Tracker(self._settings, schema, self._inbox, self._metrics) if schema.behaviour else None
+            self._tracker = (
+                BehaviourTracker(self._settings, schema, self._consumer, self._metrics) if schema.behaviour else None
+            )
             self._unusable = None
         except CradError as error:
             self._unusable = str(error)

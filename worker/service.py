@@ -15,15 +15,16 @@ from worker.registry.store import ModelStore
 from worker.registry.watcher import ModelWatcher
 from worker.scorer import Scorer
 from worker.settings import Settings
-from worker.stream.delivery import DELIVERIES
-from worker.stream.inbox import Inbox
+from worker.stream.at_least_once import AtLeastOnce
+from worker.stream.consumer import InputConsumer
+from worker.stream.exactly_once import ExactlyOnce
 from worker.stream.topics import prepare_topics
-from worker.stream.warm_up import warm_up
 from worker.telemetry.catalogue import OfWorker
 from worker.telemetry.health import Health
 from worker.telemetry.http import serve
-from worker.telemetry.metrics import Metrics
-from worker.trainer.supervisor import Supervisor
+from worker.telemetry.metrics import ScorerMetrics
+from worker.training.supervisor import Supervisor
+from worker.warm_up import warm_up
 
 log = logging.getLogger(__name__)
 
@@ -40,47 +41,50 @@ class _StoppedError(Exception):
 class Service:
     settings: Settings
     stop: Event
-    metrics: Metrics = field(default_factory=Metrics)
+    metrics: ScorerMetrics = field(default_factory=ScorerMetrics)
     health: Health = field(default_factory=Health)
 
     def run(self, scorer: bool, trainer: bool) -> None:
-        settings = self.settings
         try:
-            choose_device(settings.device)
+            choose_device(self.settings.device)
         except ModelError as error:
             raise CradError(str(error)) from error
-        store, supervisor = ModelStore(settings.redis), Supervisor(self.metrics.registry)
+        store, supervisor = ModelStore(self.settings.redis), Supervisor(self.metrics.registry)
         ready = OfWorker.ready.on(self.metrics.registry)
         if scorer:
             ready.labels("scorer").set_function(lambda: not self.health.not_ready())
         if trainer:
             ready.labels("trainer").set_function(lambda: not supervisor.problem)
-        with suppress(_StoppedError), serve(settings.metrics, self.metrics.registry, self.health), ExitStack() as stack:
-            size_limit = self._patiently(lambda: prepare_topics(settings))
+        with (
+            suppress(_StoppedError),
+            serve(self.settings.metrics, self.metrics.registry, self.health),
+            ExitStack() as stack,
+        ):
+            settings = self._when_available(lambda: prepare_topics(self.settings))
             if trainer:
-                stack.enter_context(supervisor.running(settings, size_limit, self.stop))
+                stack.enter_context(supervisor.running(settings, self.stop))
             if scorer:
-                self._score(ModelWatcher(store, Backup(settings, size_limit), settings.device), size_limit)
+                self._score(settings, ModelWatcher(store, Backup(settings), settings.device))
             while not self.stop.wait(_RETRY_SECONDS):
                 self.health.report(supervisor.problem)
         log.info("stopped")
 
-    def _score(self, models: ModelWatcher, size_limit: int) -> None:
+    def _score(self, settings: Settings, models: ModelWatcher) -> None:
         warm_up()
-        self._patiently(models.current)
+        self._when_available(models.current)
         models.follow(self.stop)
-        deliver = DELIVERIES[self.settings.delivery]
+        deliver = ExactlyOnce if settings.delivery == "exactly_once" else AtLeastOnce
         with (
-            closing(self._patiently(lambda: Inbox(self.settings))) as inbox,
-            closing(self._patiently(lambda: deliver(inbox, self.settings.kafka))) as delivery,
-            closing(Scorer(self.settings, inbox, delivery, size_limit, self.metrics, self.health)) as scorer,
+            closing(self._when_available(lambda: InputConsumer(settings))) as consumer,
+            closing(self._when_available(lambda: deliver(consumer, settings.kafka))) as delivery,
+            closing(Scorer(settings, consumer, delivery, self.metrics, self.health)) as scorer,
         ):
             gc.freeze()  # Or each full collection would walk all of torch's objects.
             gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
             if not scorer.run(models.current, self.stop):
                 raise CradError("stopped before Kafka confirmed the last events; they will be scored again")
 
-    def _patiently[Result](self, step: Callable[[], Result]) -> Result:
+    def _when_available[Result](self, step: Callable[[], Result]) -> Result:
         while not self.stop.is_set():
             try:
                 return step()

@@ -5,9 +5,10 @@ from dataclasses import replace
 from pathlib import Path
 
 from benchmarks.papers import splits
-from benchmarks.papers.figures import auroc, header, row, spread, verdict
+from benchmarks.papers.figures import auroc, spread, verdict
 from crad_models import CrGan, Label
 from crad_models.features import Floats
+from scripts.markdown import header, row
 
 TABLE_5 = {
     "arrhythmia": 84.8,

@@ -34,11 +34,3 @@ def lead(runs: Sequence[float], others: Sequence[float]) -> str:
     """The mean difference between runs that share a seed, and its least and greatest."""
     differences = np.subtract(runs, others)
     return f"{differences.mean():+.1f} ({differences.min():+.1f} to {differences.max():+.1f})"
-
-
-def row(*cells: object) -> str:
-    return "| " + " | ".join(map(str, cells)) + " |"
-
-
-def header(*names: str) -> str:
-    return "\n" + row(*names) + "\n" + row(*["---"] * len(names))

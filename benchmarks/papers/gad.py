@@ -11,11 +11,12 @@ from sklearn.ensemble import IsolationForest, RandomForestClassifier  # type: ig
 from torch import nn
 
 from benchmarks.papers import splits
-from benchmarks.papers.figures import auprc, auroc, header, lead, row, spread, verdict
+from benchmarks.papers.figures import auprc, auroc, lead, spread, verdict
 from benchmarks.papers.networks import pretrained
 from crad_models import Gad, Label
 from crad_models.features import Floats
 from crad_models.networks import in_blocks
+from scripts.markdown import header, row
 
 T_SHIRT, PULLOVER, DRESS, COAT, SHIRT, SNEAKER, BAG, BOOT = 0, 2, 3, 4, 6, 7, 8, 9
 NAMES = "T-shirt", "trouser", "pullover", "dress", "coat", "sandal", "shirt", "sneaker", "bag", "ankle boot"

@@ -39,7 +39,7 @@ def _in_turns(contenders: Iterable[str], rounds: int, measure: Callable[[str], A
 def _throughput(arena: Arena, traffic: Traffic, contenders: Iterable[str], events: int, rounds: int) -> dict[str, Any]:
     waiting = backlog.fill(arena, traffic, events)
     found = _in_turns(contenders, rounds, lambda contender: backlog.measure(arena, contender, waiting))
-    arena.outsider.admin.delete_topics([waiting.topic])[waiting.topic].result()
+    arena.client.admin.delete_topics([waiting.topic])[waiting.topic].result()
     return {
         contender: _median(each) | {"rounds": [one.events_per_cpu_second for one in each]}
         for contender, each in found.items()

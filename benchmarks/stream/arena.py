@@ -21,8 +21,8 @@ from pydantic import SecretStr
 from benchmarks.stream.peers.job import Job
 from benchmarks.stream.traffic import SCHEMA_ID, Traffic
 from crad_models.archive import unpack
+from scripts.independent_client import IndependentClient
 from scripts.kafka_broker import kafka_cluster
-from scripts.outsider import Outsider
 from worker.demo.process import WorkerProcess, server_variables, worker_process
 from worker.demo.servers import LOOPBACK, child, embedded_redis
 from worker.registry.store import ModelStore
@@ -43,7 +43,7 @@ PEERS = {
     "kafka-python loop": "plain_loop",
 }
 _FRAMEWORKS = "quix_app", "bytewax_flow"
-_PATIENCE_SECONDS = 300
+_TIMEOUT_SECONDS = 300
 
 
 @dataclass(frozen=True)
@@ -56,7 +56,7 @@ class Run:
     worker: WorkerProcess | None = None
 
     def wait_until(self, condition: Callable[[], object], pause: float = 0.05) -> None:
-        deadline = time.monotonic() + _PATIENCE_SECONDS
+        deadline = time.monotonic() + _TIMEOUT_SECONDS
         while not condition():
             if self.process.poll() is not None or time.monotonic() > deadline:
                 sys.exit(f"{self.contender} ended or stalled\n{self.worker.log() if self.worker else ''}")
@@ -73,7 +73,7 @@ class Arena:
     """`frameworks` is the Python that has Quix Streams and Bytewax, which have no builds for crad's."""
 
     kafka: KafkaSettings
-    outsider: Outsider
+    client: IndependentClient
     redis_url: str
     registry_url: str
     folder: Path
@@ -87,7 +87,7 @@ class Arena:
         """A new group, with its topics and the model."""
         name = self.name("run")
         for topic in ("alerts", "scored", "dead-letters"):
-            self.outsider.create(f"{name}.{topic}", 4, {"message.timestamp.type": "LogAppendTime"})
+            self.client.create(f"{name}.{topic}", 4, {"message.timestamp.type": "LogAppendTime"})
         store = ModelStore(RedisSettings(url=SecretStr(self.redis_url), prefix=name))
         store.publish(unpack(traffic.model_file).version, traffic.model_file)
         (self.folder / "model.crad").write_bytes(traffic.model_file)
@@ -134,4 +134,4 @@ def open_arena(frameworks: Path | None) -> Iterator[Arena]:
         Thread(target=registry.serve_forever, daemon=True).start()
         stack.callback(registry.shutdown)
         redis_url, registry_url = stack.enter_context(embedded_redis()), f"http://{LOOPBACK}:{registry.server_port}"
-        yield Arena(kafka, Outsider(kafka.bootstrap_servers), redis_url, registry_url, folder, frameworks)
+        yield Arena(kafka, IndependentClient(kafka.bootstrap_servers), redis_url, registry_url, folder, frameworks)

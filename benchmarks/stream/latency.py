@@ -40,7 +40,7 @@ class _Stream:
     sent: int = 0
 
     def __post_init__(self) -> None:
-        self._producer = Producer(self.arena.outsider.options | {"linger.ms": 0, "socket.nagle.disable": True})
+        self._producer = Producer(self.arena.client.options | {"linger.ms": 0, "socket.nagle.disable": True})
         rng, alerts = np.random.default_rng(0), self.traffic.alerts
         loud = rng.random(len(alerts)) < _ALERTS_A_SECOND / self.rate
         self._rows = np.where(loud, *(rng.choice(np.flatnonzero(each), len(loud)) for each in (alerts, ~alerts)))
@@ -68,7 +68,7 @@ class _Stream:
         self.send_while(condition)
         share = (cpu_seconds(run.process.pid) - used) / (time.monotonic() - began)
         self.settle(run)
-        records = self.arena.outsider.each(f"{run.name}.alerts")
+        records = self.arena.client.each(f"{run.name}.alerts")
         arrivals = {number_of(json.loads(each.value() or b"")["event_id"]): each.timestamp()[1] for each in records}
         if not self.sent_at.keys() <= arrivals.keys():
             sys.exit(f"{run.contender} missed alerts")
@@ -78,12 +78,12 @@ class _Stream:
         return Latency(p50, p99, len(waits), share)
 
     def settle(self, run: Run) -> None:
-        run.wait_until(lambda: self.arena.outsider.committed(run.name, self.topic) >= self.sent, pause=0.25)
+        run.wait_until(lambda: self.arena.client.committed(run.name, self.topic) >= self.sent, pause=0.25)
 
 
 @contextmanager
 def _running(arena: Arena, contender: str, traffic: Traffic) -> Iterator[tuple[Run, _Stream]]:
-    arena.outsider.create(topic := arena.name("live"), traffic.case.partitions)
+    arena.client.create(topic := arena.name("live"), traffic.case.partitions)
     stream = _Stream(arena, traffic, topic, rate=1000)
     with arena.start(contender, traffic, topic, arena.prepare(traffic), live=True) as run:
         stream.send_while(lambda elapsed: elapsed < 0.1)
@@ -116,7 +116,7 @@ def during_refit(arena: Arena, traffic: Traffic, rate: int, seconds: float) -> L
             {"event_id": key.decode(), "label": "fraud" if number_of(key) in stream.sent_at else "legit"}
             for key, _ in ids
         )
-        arena.outsider.send(f"{run.name}.feedback", ((None, json.dumps(each).encode()) for each in verdicts))
+        arena.client.send(f"{run.name}.feedback", ((None, json.dumps(each).encode()) for each in verdicts))
         run.wait_until(lambda: worker.metrics()["crad_refit_running"])
         found = stream.timed(run, lambda elapsed: elapsed < seconds)
         if not worker.metrics()["crad_refit_running"]:

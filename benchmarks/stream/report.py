@@ -5,14 +5,14 @@ from html import escape
 from typing import Any
 
 from benchmarks.stream.arena import CONFLUENT, CRAD, WORKERS
+from scripts.markdown import header, row
 
 _RATE = "events_per_cpu_second"
 _LABELS_END, _LONGEST_BAR, _ROW = 260, 380, 28
 
 
 def _table(head: Iterable[str], rows: Iterable[Iterable[str]]) -> str:
-    names = list(head)
-    return "\n".join(f"| {' | '.join(row)} |" for row in (names, ["---", *["---:"] * (len(names) - 1)], *rows))
+    return "\n".join([header(*head, figures=True), *(row(*cells) for cells in rows)])
 
 
 def _rate(events: float) -> str:
@@ -55,8 +55,8 @@ def tables(figures: dict[str, Any]) -> str:
 def chart(backlog: dict[str, Any]) -> str:
     rates = {name: each[_RATE] for name, each in backlog.items() if name == CRAD or name not in WORKERS}
     marks = []
-    for row, (name, rate) in enumerate(sorted(rates.items(), key=lambda each: -each[1])):
-        top, length = 40 + _ROW * row, round(_LONGEST_BAR * rate / max(rates.values()))
+    for place, (name, rate) in enumerate(sorted(rates.items(), key=lambda each: -each[1])):
+        top, length = 40 + _ROW * place, round(_LONGEST_BAR * rate / max(rates.values()))
         colour = "#1f6feb" if name == CRAD else "#9aa4af"
         marks += [
             f'<text x="{_LABELS_END - 8}" y="{top + 15}" text-anchor="end">{escape(name)}</text>',

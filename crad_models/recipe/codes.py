@@ -3,13 +3,11 @@
 import numpy as np
 from numpy.typing import NDArray
 
-from crad_models.features import Floats, Label, Labels
+from crad_models.features import Doubles, Floats, Label, Labels
 from crad_models.profiles import ONE_HOT_VALUES, FraudCounts, NumberProfile, lift, number_bins, recurring
 from crad_models.recipe.evidence import foretells_fraud
 
 _FOLDS = 5
-
-Doubles = NDArray[np.float64]
 
 
 def out_of_fold_log_lifts(places: NDArray[np.intp], labels: Labels, position: Doubles) -> Doubles:

@@ -23,21 +23,21 @@ from crad_models import dump_model
 from crad_models.archive import unpack
 from scripts.chaos.behaviour import wrong_values
 from scripts.chaos.checker import account, labels_in
+from scripts.chaos.cluster import ChaosCluster
 from scripts.chaos.traffic import LABEL_DELAY_SECONDS, Traffic
-from scripts.chaos.world import World
+from scripts.independent_client import IndependentClient
 from scripts.kafka_broker import kafka_cluster
-from scripts.outsider import Outsider
+from worker.behaviour.state.seed import store_seed
 from worker.demo.cards import Cards, with_behaviour
 from worker.demo.process import key_variable, server_variables
 from worker.demo.servers import LOOPBACK
 from worker.demo.traffic import OLD_KINDS, labelled_history
 from worker.errors import CradError
-from worker.files.fitting import TrainingData
 from worker.files.table import Table
+from worker.offline.fitting import TrainingData
 from worker.registry.store import ModelStore
 from worker.settings import RedisSettings, Settings
 from worker.stream.topics import prepare_topics
-from worker.tracking.seeding import store_seed
 
 _WORKERS, _BROKERS, _PARTITIONS = 3, 3, 6
 _SETTLING_SECONDS = 300
@@ -69,23 +69,21 @@ def run(args: argparse.Namespace, stack: ExitStack) -> bool:
     model = dump_model(TrainingData.read(history, settings).fit(settings, 0, lambda done: None))
     schema = unpack(model).description.event_schema
     brokers = stack.enter_context(kafka_cluster(_BROKERS))
-    world = World(stack, brokers, rng, "scripts.chaos.hasty_worker" if args.hasty else "worker")
-    url = f"redis://{LOOPBACK}:{world.redis_port}/0"
+    cluster = ChaosCluster(stack, brokers, rng, "scripts.chaos.hasty_worker" if args.hasty else "worker")
+    url = f"redis://{LOOPBACK}:{cluster.redis_port}/0"
     settings = settings.model_copy(update={"kafka": brokers[0].settings, "redis": RedisSettings(url=SecretStr(url))})
-    outsider, topics, store = Outsider(settings.kafka.bootstrap_servers), settings.topics, ModelStore(settings.redis)
-    outsider.create(topics.input, _PARTITIONS, replicas=_BROKERS)
+    client = IndependentClient(settings.kafka.bootstrap_servers)
+    topics, store = settings.topics, ModelStore(settings.redis)
+    client.create(topics.input, _PARTITIONS, replicas=_BROKERS)
     prepare_topics(settings)
     store_seed(settings, schema, history)
     store.publish(unpack(model).version, model)
     chosen = {"CRAD_DELIVERY": args.delivery} | key_variable(settings)
-    world.start_workers(_WORKERS, server_variables(settings.kafka, url) | _BUSY | chosen)
-    world.workers[0].wait_until(world.workers[0].ready, 300, pause=0.5)
+    cluster.start_workers(_WORKERS, server_variables(settings.kafka, url) | _BUSY | chosen)
+    cluster.workers[0].wait_until(cluster.workers[0].ready, 300, pause=0.5)
 
-    traffic, faults, start = (
-        Traffic(settings.kafka.bootstrap_servers, topics, args.seed, cards=cards),
-        world.faults(),
-        time.monotonic(),
-    )
+    traffic = Traffic(settings.kafka.bootstrap_servers, topics, args.seed, cards=cards)
+    faults, start = cluster.faults(), time.monotonic()
     schedule = _schedule(list(faults), args.faults, rng)
     with ThreadPoolExecutor(1) as sender:
         for number, name in enumerate(schedule, start=1):
@@ -96,33 +94,33 @@ def run(args: argparse.Namespace, stack: ExitStack) -> bool:
             faults[name]()
             sending.result()
 
-    client, sent, last = redis.Redis.from_url(url), traffic.sent, world.workers[-1]
+    cache, sent, last = redis.Redis.from_url(url), traffic.sent, cluster.workers[-1]
 
     def all_committed() -> bool:
-        return outsider.committed(settings.kafka.group_id, topics.input) == sent.records
+        return client.committed(settings.kafka.group_id, topics.input) == sent.records
 
     with suppress(CradError):  # The account below says what is missing.
         last.wait_until(all_committed, _SETTLING_SECONDS, 1)
         last.wait_until(
-            lambda: labels_in(client, settings.redis.prefix) == sent.labels, 20 if args.hasty else _SETTLING_SECONDS, 1
+            lambda: labels_in(cache, settings.redis.prefix) == sent.labels, 20 if args.hasty else _SETTLING_SECONDS, 1
         )
         time.sleep(10)  # Scorers look for new labels once a second.
         traffic.send(_CALM_EVENTS, _CALM_EVENTS, verdicts=False)
         last.wait_until(all_committed, _SETTLING_SECONDS, 1)
         last.wait_until(
-            lambda: not any(map(outsider.in_transaction, (topics.alerts, topics.dead_letters, topics.scored))), 120, 1
+            lambda: not any(map(client.in_transaction, (topics.alerts, topics.dead_letters, topics.scored))), 120, 1
         )
-    found = account(outsider, topics, sent.labels, labels_in(client, settings.redis.prefix))
+    found = account(client, topics, sent.labels, labels_in(cache, settings.redis.prefix))
     catalogue = store.catalogue()
-    wrong, checked = wrong_values(outsider, topics, schema, history, sent.labels, _CALM_EVENTS * 9 // 10)
+    wrong, checked = wrong_values(client, topics, schema, history, sent.labels, _CALM_EVENTS * 9 // 10)
     others = {
         "log rows with wrong behaviour features": wrong,
         "records that the checker did not see": sent.records
         - sum(found.totals[each] for each in ("events", "bad records", "tombstones")),
         "runs with no alert to check": int(not found.totals["alerts"]),
         "records that the brokers never took": len(sent.failures),
-        "workers that ended by themselves": sum(each.process.poll() is not None for each in world.workers),
-        "tracebacks": sum(each.log().count("Traceback") for each in world.workers + world.departed),
+        "workers that ended by themselves": sum(each.process.poll() is not None for each in cluster.workers),
+        "tracebacks": sum(each.log().count("Traceback") for each in cluster.workers + cluster.departed),
         "serving models lost": int(store.description() is None),
         "repeats": sum(found.repeats.values()) if args.delivery == "exactly_once" else 0,
     }
@@ -131,7 +129,7 @@ def run(args: argparse.Namespace, stack: ExitStack) -> bool:
     print(f"behaviour features: {checked - wrong} of {checked} log rows equal the file's")
     print(f"sent: {found.totals}\nrepeated: {found.repeats or 'nothing'}\nproblems: {problems or 'none'}")
     if args.logs:
-        args.logs.write_text("\n\n".join(each.log() for each in world.departed + world.workers))
+        args.logs.write_text("\n\n".join(each.log() for each in cluster.departed + cluster.workers))
     return not problems
 
 

@@ -9,15 +9,20 @@ import polars as pl
 
 from crad_models import Schema
 from scripts.chaos.traffic import BAD_KEY
-from scripts.outsider import Outsider
-from worker.events.feature_log import read_log
-from worker.files.features import read_features
+from scripts.independent_client import IndependentClient
+from worker.behaviour.files import read_features
+from worker.feature_log.records import read_log
 from worker.files.table import Table
 from worker.settings import TopicSettings
 
 
 def wrong_values(
-    outsider: Outsider, topics: TopicSettings, schema: Schema, history: Table, labels: Mapping[str, str], calm: int
+    client: IndependentClient,
+    topics: TopicSettings,
+    schema: Schema,
+    history: Table,
+    labels: Mapping[str, str],
+    calm: int,
 ) -> tuple[int, int]:
     """How many rows of the log are wrong, repeats included, and how many were checked.
 
@@ -25,7 +30,7 @@ def wrong_values(
     """
     if not schema.behaviour:
         return 0, 0
-    lines = (each.value() or b"" for each in outsider.each(topics.input) if each.key() != BAD_KEY)
+    lines = (each.value() or b"" for each in client.each(topics.input) if each.key() != BAD_KEY)
     events = pl.read_ndjson(io.BytesIO(b"\n".join(lines)), infer_schema_length=10_000).sort("time")
     events = events.with_columns(label=pl.col("event_id").replace_strict(dict(labels), default=None))
     names, always = schema.behaviour.names, len(schema.behaviour.activity_columns)
@@ -33,7 +38,7 @@ def wrong_values(
     places = {each.encode(): row for row, each in enumerate(events["event_id"])}
 
     wrong = checked = 0
-    for record in outsider.each(topics.scored):
+    for record in client.each(topics.scored):
         logged = read_log(record.value() or b"").rows()
         rows = np.array([places[each] for each in logged.ids.tolist()])
         differs = ~np.isclose(np.column_stack([logged.features[name] for name in names]), expected[rows], rtol=1e-5)

@@ -11,7 +11,7 @@ import msgspec
 import numpy as np
 
 from scripts.chaos.traffic import BAD_KEY
-from scripts.outsider import Outsider
+from scripts.independent_client import IndependentClient
 
 Place = tuple[int, int]
 
@@ -31,12 +31,12 @@ def labels_in(redis: Any, prefix: str) -> dict[str, str]:
     return {each.decode(): name for name in _LABELS for each in redis.zrange(f"{prefix}:v1:labels:{name}", 0, -1)}
 
 
-def account(outsider: Outsider, topics: Any, sent: Mapping[str, str], stored: Mapping[str, str]) -> Account:
+def account(client: IndependentClient, topics: Any, sent: Mapping[str, str], stored: Mapping[str, str]) -> Account:
     """`sent` and `stored` are labels by event id. Only committed transactions are read."""
     events: dict[Place, str] = {}
     bad: dict[Place, bytes] = {}
     tombstones = 0
-    for record in outsider.each(topics.input):
+    for record in client.each(topics.input):
         place, key, value = (record.partition() or 0, record.offset() or 0), record.key() or b"", record.value()
         if value is None:
             tombstones += 1
@@ -47,7 +47,7 @@ def account(outsider: Outsider, topics: Any, sent: Mapping[str, str], stored: Ma
 
     rows: Counter[Place] = Counter()
     quiet, misnamed = set(), 0
-    for record in outsider.each(topics.scored):
+    for record in client.each(topics.scored):
         columns = msgspec.msgpack.decode(record.value() or b"")["events"]
         wanted = (columns[name] for name in ("partition", "offset", "event_id", "kind"))
         for partition, offset, event_id, kind in zip(*(np.frombuffer(b, t).tolist() for t, b in wanted), strict=True):
@@ -57,13 +57,13 @@ def account(outsider: Outsider, topics: Any, sent: Mapping[str, str], stored: Ma
                 quiet.add((partition, offset))
 
     alerts: Counter[Place] = Counter()
-    for record in outsider.each(topics.alerts):
+    for record in client.each(topics.alerts):
         alert = json.loads(record.value() or b"")
         alerts[place := (alert["source"]["partition"], alert["source"]["offset"])] += 1
         misnamed += alert["alert_id"] != hashlib.sha256(events.get(place, "").encode()).hexdigest()[:32]
 
     letters: Counter[Place] = Counter()
-    for record in outsider.each(topics.dead_letters):
+    for record in client.each(topics.dead_letters):
         headers: dict[str, Any] = dict(record.headers() or ())
         letters[place := (int(headers["crad.source.partition"]), int(headers["crad.source.offset"]))] += 1
         misnamed += bad.get(place) != record.value()

@@ -3,19 +3,19 @@
 import time
 
 from worker.cli.app import main
-from worker.stream.inbox import Fetched, Inbox
+from worker.stream.consumer import Fetched, InputConsumer
 
-_fetch = Inbox.fetch
+_fetch = InputConsumer.fetch
 
 
-def _fetch_and_commit(inbox: Inbox) -> Fetched:
-    fetched = _fetch(inbox)
+def _fetch_and_commit(consumer: InputConsumer) -> Fetched:
+    fetched = _fetch(consumer)
     if fetched.runs:
-        inbox.commit(fetched.positions)
+        consumer.commit(fetched.positions)
         time.sleep(1)  # Widens the gap, so that a short run's few kills fall into it.
     return fetched
 
 
 if __name__ == "__main__":
-    Inbox.fetch = _fetch_and_commit  # type: ignore[assignment,method-assign]
+    InputConsumer.fetch = _fetch_and_commit  # type: ignore[assignment,method-assign]
     main()

@@ -15,8 +15,8 @@ from scripts.check_deploy.tools import CheckError, require
 from worker.cli.app import app
 from worker.doctor.config import stray_variables
 from worker.errors import CradError
+from worker.process import CLOSING_SECONDS
 from worker.settings import Settings, load_settings
-from worker.shutdown import CLOSING_SECONDS
 
 
 @contextmanager

@@ -4,7 +4,7 @@ import torch
 
 from crad_models import CrGan, ModelError
 from crad_models.crgan import (
-    Verdicts,
+    DiscriminatorOutputs,
     adapt_flip,
     cycle_loss,
     discriminator_loss,
@@ -15,7 +15,7 @@ from crad_models.crgan import (
     overfitting,
 )
 
-D = Verdicts(*(torch.tensor([value]) for value in (0.5, 0.9, 0.4, 0.2)))
+D = DiscriminatorOutputs(*(torch.tensor([value]) for value in (0.5, 0.9, 0.4, 0.2)))
 
 
 def test_equation_14():

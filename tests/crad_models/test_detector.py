@@ -20,7 +20,7 @@ from crad_models import (
     load_model,
 )
 from tests.recipes import BRIEF, QUICK
-from worker.files.features import read_features
+from worker.behaviour.files import read_features
 from worker.files.table import Table
 
 SCHEMA = Schema(numbers=("a", "b", "c"))
@@ -202,13 +202,21 @@ def test_a_model_fitted_on_a_gpu_scores_alike_on_the_cpu():
     on_cpu = load_model(dump_model(on_gpu), "cpu").detector
     assert on_gpu.device.type == "cuda"
     np.testing.assert_allclose(on_gpu.score(features).score, on_cpu.score(features).score, rtol=1e-3, atol=1e-4)
-    assert on_gpu.explain(features[:1], np.ones(1, np.int8))[0][0].field in ("a", "b")
+    frauds, kinds = features[labels == Label.FRAUD], np.ones((labels == Label.FRAUD).sum(), np.int8)
+    first, second = ([each[0].weight for each in one.explain(frauds, kinds)] for one in (on_gpu, on_cpu))
+    np.testing.assert_allclose(first, second, atol=1e-3)
 
 
-def test_the_library_imports_nothing_of_the_service():
-    heavy = {"worker", "kafka", "redis", "polars", "numba", "msgspec", "sklearn", "lightgbm"}
-    code = "import crad_models, sys; print(*sys.modules)"
-    assert not heavy & set(subprocess.check_output([sys.executable, "-c", code], text=True).split())
+def test_loading_scoring_and_explaining_import_nothing_of_the_service_or_of_fitting(model_file):
+    code = (
+        "import sys, numpy, pathlib, crad_models\n"
+        "detector = crad_models.load_model(pathlib.Path(sys.argv[1]).read_bytes()).detector\n"
+        "detector.score(detector.usual_event), detector.explain(detector.usual_event, numpy.ones(1, 'i1'))\n"
+        "print(*sys.modules)"
+    )
+    loaded = set(subprocess.check_output([sys.executable, "-c", code, model_file], text=True).split())
+    assert {"torch", "crad_models.attribution"} <= loaded
+    assert not {"worker", "kafka", "redis", "polars", "numba", "msgspec", "sklearn", "lightgbm"} & loaded
 
 
 def test_cleared_events_stop_alerting_even_when_no_fraud_is_known():

@@ -10,13 +10,13 @@ import polars as pl
 import redis
 from msgspec import msgpack
 
-from scripts.outsider import Outsider
+from scripts.independent_client import IndependentClient
+from worker.decoding.resent import wrap
 from worker.demo.cards import Cards
 from worker.demo.process import environment, server_variables, worker_process
 from worker.demo.servers import embedded_kafka, embedded_redis
 from worker.demo.simulator import simulate
 from worker.events.records import Fault, Refusal, Source
-from worker.events.resent import wrap
 from worker.settings import TopicSettings
 
 TOPICS = "alerts", "scored", "index", "sample", "labels", "models", "state", "states"
@@ -77,9 +77,9 @@ def redis_keys(client, prefix):
     }
 
 
-def records(outsider, topic):
+def records(client, topic):
     """Each one's partition, key and value, in the order of its partition."""
-    found = sorted(outsider.read(topic), key=lambda each: (each.partition(), each.offset()))
+    found = sorted(client.read(topic), key=lambda each: (each.partition(), each.offset()))
     return [[each.partition(), each.key(), each.value()] for each in found]
 
 
@@ -89,14 +89,14 @@ def main(name):
     count = write_inputs(folder)
     write_resent(folder)
     with embedded_kafka(topics.input) as kafka, embedded_redis() as url:
-        variables, outsider = server_variables(kafka, url), Outsider(kafka.bootstrap_servers)
+        variables, client = server_variables(kafka, url), IndependentClient(kafka.bootstrap_servers)
 
         def crad(*arguments):
             command = [sys.executable, "-m", "worker", *arguments]
             subprocess.run(command, cwd=folder, env=environment(variables), check=True)
 
         def snapshots_reach():
-            places = (msgpack.decode(value)["place"] for *_, value in records(outsider, topics.states))
+            places = (msgpack.decode(value)["place"] for *_, value in records(client, topics.states))
             return sum(dict(sorted((place["partition"], place["offset"]) for place in places)).values())
 
         crad("fit", "history.csv", "--out", MODEL, "--publish")
@@ -109,7 +109,7 @@ def main(name):
         crad("label", "verdicts.csv")
         crad("refit")
         for topic in TOPICS:
-            (folder / f"{topic}.msgpack").write_bytes(msgpack.encode(records(outsider, getattr(topics, topic))))
+            (folder / f"{topic}.msgpack").write_bytes(msgpack.encode(records(client, getattr(topics, topic))))
         (folder / "redis.msgpack").write_bytes(msgpack.encode(redis_keys(redis.Redis.from_url(url), "crad")))
 
 

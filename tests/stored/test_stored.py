@@ -1,7 +1,6 @@
 """Each folder here holds what one release stored. Every later release must open it; see docs/stored-formats.md."""
 
 import json
-from contextlib import ExitStack
 from pathlib import Path
 
 import jsonschema
@@ -18,34 +17,34 @@ from crad_models.archive import FORMAT
 from examples import subscriber
 from tests.batches import records_of
 from tests.stored.make import MODEL, records, redis_keys
-from worker.behaviour.kind import hash_key, state_kind
-from worker.behaviour.partition import Place
+from worker.behaviour.files import EventHistory, read_features
+from worker.behaviour.keyed_hash import hash_key
+from worker.behaviour.state.partition import StatePosition
+from worker.behaviour.state.snapshots import SnapshotEntry, SnapshotPiece, SnapshotStore, state_kind
+from worker.behaviour.state.store import StateStore
+from worker.decoding.resent import Envelope, unwrap
 from worker.errors import UnavailableError
-from worker.events.alerts import SCHEMA_VERSION, Alert, alert_id
-from worker.events.feature_log import Rows, ScoredBatch, read_log
-from worker.events.resent import Envelope, unwrap
+from worker.feature_log.index import IndexPage
+from worker.feature_log.reader import sample_pages
+from worker.feature_log.records import Rows, ScoredBatch, read_log
+from worker.feature_log.sample import SamplePage, gather_sample
 from worker.feedback.store import SETS, LabelStore
 from worker.feedback.verdict import Verdict
 from worker.files.cells import read_own_features
-from worker.files.features import Past, read_features
 from worker.files.reader import read_table
 from worker.files.table import Table
-from worker.formats import NewerError, newest_version
-from worker.history.index import IndexPage
-from worker.history.log import sample_pages
-from worker.history.sample import SamplePage, gather_sample
+from worker.outputs.alerts import SCHEMA_VERSION, Alert, alert_id
 from worker.registry.backup import Backup
 from worker.registry.catalogue import Catalogue
 from worker.registry.store import ModelStore
 from worker.registry.watcher import ModelWatcher
 from worker.settings import load_settings
 from worker.storage.connection import Storage
-from worker.tracking.archive import Archive, Entry, Piece
-from worker.tracking.keeper import Keeper
-from worker.trainer.freshness import bring_up_to_date
+from worker.stream.client_group import ClientGroup
+from worker.training.catch_up import catch_up
+from worker.versioning import NewerError, newest_version
 
 SAMPLES = sorted(each.parent for each in Path(__file__).parent.glob(f"*/{MODEL}"))
-SIZE_LIMIT = 500_000
 NEWER = 1000
 REFUSAL = rf"has (version|format) {NEWER}.*upgrade crad"
 
@@ -84,7 +83,7 @@ class Servers:
         self.deployment, self.sample, self.redis = deployment, sample, deployment.redis()
         self.settings = load_settings(sample.folder / "crad.yaml")
         self.prefix, self.store = self.settings.redis.prefix, ModelStore(self.settings.redis)
-        self._producer = Producer(deployment.outsider.options)
+        self._producer = Producer(deployment.client.options)
         for name in self.settings.topics.names:
             self._producer.list_topics(name, timeout=10)
 
@@ -116,7 +115,7 @@ class Servers:
         self.send("feedback", [(0, None, json.dumps({"event_id": event_id, "label": "fraud"}))])
 
     def collect(self):
-        bring_up_to_date(self.settings, SIZE_LIMIT)
+        catch_up(self.settings)
 
     def verdicts(self):
         store = LabelStore(Storage(self.settings.redis))
@@ -124,16 +123,16 @@ class Servers:
 
     def skip_log(self):
         """As the trainer that wrote the index had."""
-        outsider, topic = self.deployment.outsider, self.topic("scored")
-        for each in outsider.partitions(topic):
+        client, topic = self.deployment.client, self.topic("scored")
+        for each in client.partitions(topic):
             each.offset = sum(partition == each.partition for partition, *_ in self.sample.stored("scored"))
-            outsider.commit(f"{self.settings.kafka.group_id}.trainer", each)
+            client.commit(f"{self.settings.kafka.group_id}.trainer", each)
 
-    def keeper(self, stack):
-        return Keeper(self.settings, self.sample.schema, stack, lambda: None)
+    def state_store(self, clients):
+        return StateStore(self.settings, self.sample.schema, clients)
 
     def contents(self, *topics):
-        return [records(self.deployment.outsider, self.topic(each)) for each in topics]
+        return [records(self.deployment.client, self.topic(each)) for each in topics]
 
 
 @pytest.fixture(scope="module", params=SAMPLES, ids=lambda folder: folder.name)
@@ -151,7 +150,7 @@ def test_what_this_release_writes_has_a_sample():
         return {codec.decode(each)["schema_version"] for folder in SAMPLES for each in Sample(folder).values(topic)}
 
     kinds = {"scored": ScoredBatch, "index": IndexPage, "sample": SamplePage, "labels": Verdict}
-    for topic, kind in (kinds | {"states": Entry, "state": Piece, "resent": Envelope}).items():
+    for topic, kind in (kinds | {"states": SnapshotEntry, "state": SnapshotPiece, "resent": Envelope}).items():
         assert newest_version(kind) in versions(topic), topic
     assert SCHEMA_VERSION in versions("alerts", msgspec.json)
     assert FORMAT in {safetensors.numpy.load_file(each / MODEL)["format"].item() for each in SAMPLES}
@@ -229,8 +228,10 @@ def test_the_index_finds_an_event_and_the_sample_gives_the_traffic(servers, samp
 def test_the_seed_and_the_snapshots_go_on_where_they_stopped(servers, sample):
     def values(frame, activity, frauds):
         table = Table.of(Path("later"), frame)
-        seen = Past.read(table, sample.schema, read_own_features(table, sample.schema), hash_key(servers.settings)).seen
-        return np.hstack([activity.take_in(seen)[0], frauds.values(seen)])
+        seen = EventHistory.read(
+            table, sample.schema, read_own_features(table, sample.schema), hash_key(servers.settings)
+        ).seen
+        return np.hstack([activity.update(seen)[0], frauds.values(seen)])
 
     def from_files(frame):
         earlier = read_table(sample.folder / "history.csv")
@@ -245,10 +246,10 @@ def test_the_seed_and_the_snapshots_go_on_where_they_stopped(servers, sample):
     events = sample.events.join(logged.cast({"event_id": pl.String}), "event_id", maintain_order="left")
     later = events.with_columns(pl.col("time") + 3600)
     expected = from_files(pl.concat([events, later]))
-    with ExitStack() as stack:
-        keeper = servers.keeper(stack)
-        restored = keeper.restore(sample.schema, dict(events["partition"].value_counts().rows()), partitions=4)
-        news = keeper.news()
+    with ClientGroup(servers.settings.kafka) as clients:
+        store = servers.state_store(clients)
+        restored = store.restore(sample.schema, dict(events["partition"].value_counts().rows()), partitions=4)
+        news = store.shared_state()
     for number, partition in restored.items():
         own = (later["partition"] == number).to_numpy()
         assert values(later.filter(own), partition.activity, news.frauds) == close_to(expected[len(events) :][own])
@@ -288,12 +289,14 @@ def test_a_newer_record_stops_the_trainer_and_is_not_passed_over(servers, sample
 def test_a_newer_snapshot_or_seed_is_neither_skipped_nor_overwritten(servers, sample, topic):
     for each in ("states", "state"):
         servers.send(each, [(*at, newer(value) if each == topic else value) for *at, value in sample.stored(each)])
-    with ExitStack() as stack, pytest.raises(NewerError, match=REFUSAL):
-        servers.keeper(stack).news()
+    with ClientGroup(servers.settings.kafka) as clients, pytest.raises(NewerError, match=REFUSAL):
+        servers.state_store(clients).shared_state()
     if topic == "states":  # Whatever writes a newer piece names it in a newer entry.
         before = servers.contents("states", "state")
-        with ExitStack() as stack, pytest.raises(NewerError, match=REFUSAL):
-            Archive(servers.settings, state_kind(servers.settings, sample.schema), stack).write(Place(0), 0, {})
+        with ClientGroup(servers.settings.kafka) as clients, pytest.raises(NewerError, match=REFUSAL):
+            SnapshotStore(servers.settings, state_kind(servers.settings, sample.schema), clients).write(
+                StatePosition(0), 0, {}
+            )
         assert servers.contents("states", "state") == before
 
 
@@ -332,7 +335,7 @@ def test_a_newer_model_is_refused_and_not_taken_for_a_damaged_one(servers, sampl
 
     servers.publish()
     servers.store.publish("newer", data)
-    backup = Backup(servers.settings, SIZE_LIMIT)
+    backup = Backup(servers.settings)
     for _ in ("as it is published", "as it is restored"):
         with pytest.raises(UnavailableError, match=REFUSAL):
             ModelWatcher(servers.store, backup, "cpu").current()
@@ -342,12 +345,12 @@ def test_a_newer_model_is_refused_and_not_taken_for_a_damaged_one(servers, sampl
 
 def test_the_example_subscriber_prints_these_alerts_and_stops_at_a_newer_one(real, sample, capsys):
     alerts, topic = sample.values("alerts"), real.topics.alerts
-    real.outsider.create(topic)
-    real.outsider.send(topic, [(None, each) for each in (*alerts, newer(alerts[0], msgspec.json))])
+    real.client.create(topic)
+    real.client.send(topic, [(None, each) for each in (*alerts, newer(alerts[0], msgspec.json))])
     with pytest.raises(SystemExit, match=f"version {NEWER}; upgrade"):
         subscriber.main(real.settings.kafka.bootstrap_servers, topic)
     assert len(capsys.readouterr().out.splitlines()) == len(alerts)
-    assert real.outsider.committed(f"{topic}.example", topic) <= len(alerts)
+    assert real.client.committed(f"{topic}.example", topic) <= len(alerts)
 
 
 def test_to_a_model_of_format_1_a_new_card_looks_the_same_however_old_the_history():

@@ -26,11 +26,10 @@ from tests.deployment import as_records
 from worker import scorer
 from worker.demo.process import worker_process
 from worker.demo.servers import embedded_redis, free_port
-from worker.events.feature_log import read_log
+from worker.feature_log.records import read_log
 from worker.scorer import Scorer
 from worker.service import Service
 from worker.settings import BatchSettings, MetricsSettings
-from worker.stream.checkpoint import Checkpoint
 from worker.stream.internals import Producer
 from worker.telemetry import health
 
@@ -64,7 +63,7 @@ def test_the_checker_fails_a_worker_that_commits_too_early(ready):
         hasty.wait_until(ready.committed, pause=0.01)
     with ready.worker(*SCORER) as worker:
         worker.wait_until(lambda: ready.committed() == 5000)
-    problems = account(ready.outsider, ready.topics, {"a": "fraud"}, {"a": "legit"}).problems
+    problems = account(ready.client, ready.topics, {"a": "fraud"}, {"a": "legit"}).problems
     assert {"events never scored", "labels lost or out of date"} <= problems.keys()
 
 
@@ -84,7 +83,7 @@ def test_a_worker_that_stalls_past_its_session_rejoins_and_nothing_is_lost(ready
         traffic.send(1000, 1e6)
         stalled.wait_until(lambda: ready.committed() == 41_000)
         assert stalled.stop() == 0
-    found = account(ready.outsider, ready.topics, {}, {})
+    found = account(ready.client, ready.topics, {}, {})
     assert (found.problems, found.totals["alerts"] > 100) == ({}, True)
     assert delivery == "at_least_once" or found.repeats == {}
 
@@ -93,10 +92,10 @@ def test_the_checker_sees_a_lost_alert_and_a_repeated_row(ready, payments):
     ready.send(as_records(payments[:5000]))
     with ready.worker(*SCORER) as worker:
         worker.wait_until(lambda: ready.committed() == 5000)
-    assert account(ready.outsider, ready.topics, {}, {}).problems == {}
-    ready.outsider.create(empty := f"{ready.name}.empty")
-    ready.outsider.send(ready.topics.scored, [(None, ready.outsider.read(ready.topics.scored)[0].value())])
-    found = account(ready.outsider, ready.topics.model_copy(update={"alerts": empty}), {}, {})
+    assert account(ready.client, ready.topics, {}, {}).problems == {}
+    ready.client.create(empty := f"{ready.name}.empty")
+    ready.client.send(ready.topics.scored, [(None, ready.client.read(ready.topics.scored)[0].value())])
+    found = account(ready.client, ready.topics.model_copy(update={"alerts": empty}), {}, {})
     assert (found.problems, list(found.repeats)) == ({"alerts lost": len(ready.alerts())}, ["log rows"])
 
 
@@ -121,12 +120,12 @@ def test_commits_of_unknown_outcome_and_work_put_back_repeat_nothing(ready, paym
         while ready.committed() < len(payments) and not running.done():
             time.sleep(0.5)
     running.result()
-    found = account(ready.outsider, ready.topics, {}, {})
+    found = account(ready.client, ready.topics, {}, {})
     assert (found.problems, found.repeats, next(calls) > 6) == ({}, {}, True)
 
 
 def test_offsets_wait_for_held_rows_which_a_new_model_and_a_stop_release(ready, crad, model, payments, monkeypatch):
-    monkeypatch.setattr(Checkpoint, "seconds_between_marks", 1000)
+    monkeypatch.setattr("worker.feature_log.writer._HOLD_SECONDS", 1000)
     service = Service(ready.settings.model_copy(update={"metrics": MetricsSettings(port=0)}), Event())
     events = as_records(payments.head(200))
     described = model.detector.description.model_copy(
@@ -148,13 +147,13 @@ def test_offsets_wait_for_held_rows_which_a_new_model_and_a_stop_release(ready, 
         ready.send(events[:100])
         until(lambda: scored() == 100)
         time.sleep(1)  # Long enough for a commit.
-        assert (ready.committed(), ready.outsider.read(ready.topics.scored)) == (0, [])
+        assert (ready.committed(), ready.client.read(ready.topics.scored)) == (0, [])
         assert crad("models", "publish", "other.crad").status == 0
         until(lambda: ready.committed() == 100)
         ready.send(events[100:])
         until(lambda: scored() == 200)
     running.result()
-    logged = [read_log(each.value()) for each in ready.outsider.read(ready.topics.scored)]
+    logged = [read_log(each.value()) for each in ready.client.read(ready.topics.scored)]
     assert sorted((each.model_version == model.version, len(each.rows())) for each in logged) == [
         (False, 100),
         (True, 100),
@@ -167,8 +166,8 @@ def test_offsets_that_retention_took_are_counted_and_reading_goes_on(real, crad,
     real.create_input(1)
     crad("models", "publish", model_file)
     real.send(records)
-    real.outsider.commit(real.name, TopicPartition(real.topics.input, 0, 100))
-    for each in real.outsider.admin.delete_records([TopicPartition(real.topics.input, 0, 700)]).values():
+    real.client.commit(real.name, TopicPartition(real.topics.input, 0, 100))
+    for each in real.client.admin.delete_records([TopicPartition(real.topics.input, 0, 700)]).values():
         each.result()
     with real.worker(*SCORER) as worker:
         worker.wait_until(lambda: real.committed() == 1000)
@@ -179,7 +178,7 @@ def test_offsets_that_retention_took_are_counted_and_reading_goes_on(real, crad,
 
 def test_scoring_goes_on_while_redis_is_silent_or_read_only(real, crad, model_file, payments, monkeypatch):
     def labels_committed():
-        return real.outsider.committed(f"{real.name}.trainer", real.topics.feedback)
+        return real.client.committed(f"{real.name}.trainer", real.topics.feedback)
 
     if not shutil.which("redis-server"):
         lacking("redis-server is not on PATH")
@@ -214,14 +213,14 @@ def test_two_workers_in_one_process_keep_their_metrics_apart_and_a_stuck_one_is_
 
     monkeypatch.setattr(health, "_STUCK_SECONDS", 8)
     settings = (ready.settings.model_copy(update={"metrics": MetricsSettings(port=free_port())}) for _ in range(2))
-    services, released, score = [Service(each, Event()) for each in settings], Event(), Scorer._start
+    services, released, score = [Service(each, Event()) for each in settings], Event(), Scorer._read
     with ThreadPoolExecutor() as pool, ExitStack() as stack:
         for service in services:
             stack.callback(service.stop.set)
             pool.submit(service.run, scorer=True, trainer=False)
         stack.callback(released.set)
         wait_until(lambda: all(not each.health.not_ready() for each in services))
-        monkeypatch.setattr(Scorer, "_start", lambda *arguments: (released.wait(), score(*arguments)))
+        monkeypatch.setattr(Scorer, "_read", lambda *arguments: released.wait() and score(*arguments))
         ready.send(as_records(payments[:1000]))
         wait_until(
             lambda: any("stuck" in (each.health.not_alive() or "") and each.health.not_ready() for each in services)
@@ -237,7 +236,7 @@ def test_two_workers_in_one_process_keep_their_metrics_apart_and_a_stuck_one_is_
 
 def test_exactly_once_is_refused_on_a_broker_that_cannot_fence(embedded, crad, model_file):
     for topic in embedded.topics.names:
-        embedded.outsider.admin.list_topics(topic, timeout=10)
+        embedded.client.admin.list_topics(topic, timeout=10)
     crad("models", "publish", model_file)
     with embedded.worker(*SCORER, CRAD_DELIVERY="exactly_once") as worker:
         assert worker.process.wait() == 1

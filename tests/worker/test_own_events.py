@@ -14,7 +14,7 @@ from google.protobuf import timestamp_pb2
 
 from tests import schema_registry as wire
 from worker.demo.servers import child
-from worker.events.alerts import alert_id
+from worker.outputs.alerts import alert_id
 from worker.settings import load_settings
 
 ROOT = Path(__file__).parents[2]
@@ -79,9 +79,9 @@ class Stage:
         self.sent += len(values)
 
     def settle(self):
-        outsider, group, resent = self.deployment.outsider, self.deployment.name, self.topics.resent
+        client, group, resent = self.deployment.client, self.deployment.name, self.topics.resent
         self.worker.wait_until(lambda: self.deployment.committed() == self.sent)
-        self.worker.wait_until(lambda: outsider.committed(group, resent) == len(outsider.read(resent)))
+        self.worker.wait_until(lambda: client.committed(group, resent) == len(client.read(resent)))
 
     def resend(self, *options):
         said = self.crad("resend", *options).out
@@ -89,7 +89,7 @@ class Stage:
         return said
 
     def letters(self):
-        records = self.deployment.outsider.read(self.topics.dead_letters)
+        records = self.deployment.client.read(self.topics.dead_letters)
         return [(each.value(), {name: value.decode() for name, value in each.headers()}) for each in records]
 
 
@@ -146,7 +146,7 @@ def a_letter_that_fails_again_waits_to_be_asked_for(stage):
     assert ("Resent 0 dead letters" in said, "Left 1 dead letter that failed again" in said) == (True, True)
     assert "Resent 1 dead letter " in stage.resend("--again")
     assert (len(stage.letters()), len(stage.deployment.alerts())) == (4, 1)
-    assert len(stage.deployment.outsider.read(stage.topics.input)) == 2
+    assert len(stage.deployment.client.read(stage.topics.input)) == 2
 
 
 def every_format_gets_the_scores_of_the_file(stage, registry, events):
@@ -188,7 +188,7 @@ def events_wait_for_the_registry(stage, registry):
 
     worker.wait_until(lambda: "the Schema Registry answers with HTTP 503" in worker.get("/readyz")[1])
     time.sleep(2)  # Long enough for several commits, and for the registry to be asked again.
-    group = deployment.outsider.admin.describe_consumer_groups([deployment.name])[deployment.name].result()
+    group = deployment.client.admin.describe_consumer_groups([deployment.name])[deployment.name].result()
     assert (worker.ready(), worker.get("/healthz")[0], len(group.members)) == (False, 200, 1)
     assert (deployment.committed(), worker.metrics()["crad_events_scored_total"]) == (before, scored)
 
@@ -205,7 +205,7 @@ def the_example_prints_each_alert_once(deployment):
     alerts, topic = deployment.alerts(), deployment.topics.alerts
     command = [sys.executable, ROOT / "examples/subscriber.py", deployment.settings.kafka.bootstrap_servers, topic]
     with Path("printed").open("w") as printed, child(command, stdout=printed, stderr=subprocess.STDOUT) as example:
-        while deployment.outsider.committed(f"{topic}.example", topic) < len(alerts) and example.poll() is None:
+        while deployment.client.committed(f"{topic}.example", topic) < len(alerts) and example.poll() is None:
             time.sleep(0.1)
     lines = Path("printed").read_text().splitlines()
     assert sorted(line.split()[1] for line in lines) == sorted({alert["event_id"] for alert in alerts})

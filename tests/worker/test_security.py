@@ -112,7 +112,7 @@ def guarded(guarded_kafka, guarded_redis, certificates, monkeypatch):
 def test_each_way_in_works(guarded, crad, port, settings):
     deployment = guarded(port, **settings)
     assert crad("label", "a", "fraud").error == ""
-    assert deployment.outsider.json(deployment.topics.feedback) == [{"event_id": "a", "label": "fraud"}]
+    assert deployment.client.json(deployment.topics.feedback) == [{"event_id": "a", "label": "fraud"}]
 
 
 @pytest.mark.parametrize(
@@ -193,7 +193,7 @@ def test_a_planted_card_number_turns_up_nowhere(real, crad, history, payments):
         worker.wait_until(lambda: real.committed() == len(records))
         verdicts = [{"event_id": each, "label": "fraud"} for each in events["event_id"][:77]]
         verdicts.append({"event_id": "not logged", "label": "fraud", "event": json.loads(records[0][1])})
-        real.outsider.send(real.topics.feedback, ((None, json.dumps(each).encode()) for each in verdicts))
+        real.client.send(real.topics.feedback, ((None, json.dumps(each).encode()) for each in verdicts))
         assert crad("refit").status == 0
         places = {"log": worker.log(), "metrics": worker.get("/metrics")[1], "fit": fitted.out}
 
@@ -204,7 +204,7 @@ def test_a_planted_card_number_turns_up_nowhere(real, crad, history, payments):
     )
     topics = real.topics
     for topic in (topics.alerts, topics.scored, topics.labels, topics.sample, topics.index, topics.models):
-        found = real.outsider.read(topic)
+        found = real.client.read(topic)
         places[topic] = b" ".join(part or b"" for each in found for part in (each.key(), each.value()))
     forms = str(card).encode(), *(card.to_bytes(8, order) for order in ("big", "little"))
     forms += tuple(struct.pack(order, card) for order in (">d", "<d"))
@@ -212,6 +212,6 @@ def test_a_planted_card_number_turns_up_nowhere(real, crad, history, payments):
     assert all(as_bytes.values())
     assert [name for name, held in as_bytes.items() if any(form in held for form in forms)] == []
     assert b"ref ************1486" in as_bytes[topics.labels]
-    keys = {each.key() for each in real.outsider.read(topics.alerts)}
+    keys = {each.key() for each in real.client.read(topics.alerts)}
     assert b"************1486" in keys < {b"************1486", *(key for key, _ in records)}
     assert len(keys) > 1

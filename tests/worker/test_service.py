@@ -14,8 +14,8 @@ from confluent_kafka import admin as kafka_admin
 
 from tests.deployment import as_records
 from worker.demo.simulator import simulate
-from worker.files.scoring import score_table
 from worker.files.table import Table
+from worker.offline.scoring import score_table
 from worker.registry.store import ModelStore
 
 DAY_MS = 86_400_000
@@ -108,8 +108,8 @@ def test_bad_records_become_dead_letters_and_hold_up_nothing(anywhere, start, pa
         assert "dead letter from" in worker.log()
 
     assert [metrics[f"crad_{name}_total"] for name in ("events_scored", "dead_letters", "tombstones")] == [3, 4, 4]
-    inputs = {(each.partition(), each.offset()): each.value() for each in anywhere.outsider.read(anywhere.topics.input)}
-    letters = anywhere.outsider.read(anywhere.topics.dead_letters)
+    inputs = {(each.partition(), each.offset()): each.value() for each in anywhere.client.read(anywhere.topics.input)}
+    letters = anywhere.client.read(anywhere.topics.dead_letters)
     assert sorted((each.key(), each.value()) for each in letters) == [(b"key", value) for value in sorted(bad)]
     for letter in letters:
         headers = dict(letter.headers())
@@ -139,9 +139,9 @@ def test_it_waits_for_its_topic_and_a_model_then_follows_what_is_published(real,
         real.send(records)
         worker.wait_until(lambda: "had no `sum`" in worker.log())
 
-    days = {name: int(real.outsider.configs(topic)["retention.ms"]) / DAY_MS for name, topic in real.topics}
+    days = {name: int(real.client.configs(topic)["retention.ms"]) / DAY_MS for name, topic in real.topics}
     assert (days["alerts"], days["dead_letters"], days["scored"]) == (30, 5, 120)
-    assert len(real.outsider.partitions(real.topics.alerts)) == 3
+    assert len(real.client.partitions(real.topics.alerts)) == 3
 
 
 def test_it_says_what_to_create_where_it_may_not(real):
@@ -152,7 +152,7 @@ def test_it_says_what_to_create_where_it_may_not(real):
     places = [("BROKER", "kafka-cluster", "LITERAL"), ("TOPIC", real.name, "PREFIXED")]
     rules = [rule(*place, *right) for place in places for right in (("ALL", "ALLOW"), ("CREATE", "DENY"))]
     for each in rules:
-        real.outsider.admin.create_acls([each])[each].result()
+        real.client.admin.create_acls([each])[each].result()
     try:
         with real.worker() as worker:
             assert worker.process.wait() == 1
@@ -161,7 +161,7 @@ def test_it_says_what_to_create_where_it_may_not(real):
         for each in reversed(rules):
             place = each.restype, each.name, each.resource_pattern_type
             named = kafka_admin.AclBindingFilter(*place, each.principal, "*", each.operation, each.permission_type)
-            real.outsider.admin.delete_acls([named])[named].result()
+            real.client.admin.delete_acls([named])[named].result()
     assert f"--create --topic {real.topics.scored} --partitions 2" in log
     assert f"retention.ms={120 * DAY_MS}" in log
     assert "Traceback" not in log
@@ -173,8 +173,8 @@ def test_while_the_broker_refuses_alerts_it_commits_nothing_and_stops_reading(re
             "max.message.bytes", size, incremental_operation=kafka_admin.AlterConfigOpType.SET
         )
         topic = kafka_admin.ConfigResource("topic", real.topics.alerts, incremental_configs=[entry])
-        real.outsider.admin.incremental_alter_configs([topic])[topic].result()
-        worker.wait_until(lambda: real.outsider.configs(real.topics.alerts)["max.message.bytes"] == size)
+        real.client.admin.incremental_alter_configs([topic])[topic].result()
+        worker.wait_until(lambda: real.client.configs(real.topics.alerts)["max.message.bytes"] == size)
 
     hits = payments.filter(pl.col("event_id").is_in(marked(model, payments)))
     hits = hits.sample(60_000, with_replacement=True, seed=0).with_columns(event_id=pl.int_range(pl.len()).cast(str))
@@ -198,12 +198,12 @@ def test_while_the_broker_refuses_alerts_it_commits_nothing_and_stops_reading(re
 def test_a_deleted_topic_is_not_made_again_with_the_brokers_short_retention(real, start, payments):
     real.create_input()
     with start(real) as worker:
-        real.outsider.admin.delete_topics([real.topics.scored])[real.topics.scored].result()
+        real.client.admin.delete_topics([real.topics.scored])[real.topics.scored].result()
         real.send(as_records(payments[:10]))
         worker.wait_until(lambda: f"cannot write to {real.topics.scored}" in worker.log())
-        assert real.outsider.partitions(real.topics.scored) == []
+        assert real.client.partitions(real.topics.scored) == []
         assert real.committed() < 10
-        real.outsider.create(real.topics.scored)
+        real.client.create(real.topics.scored)
         worker.wait_until(lambda: real.committed() == 10)
     assert len(set(real.logged_ids())) == 10
 
@@ -211,7 +211,7 @@ def test_a_deleted_topic_is_not_made_again_with_the_brokers_short_retention(real
 def test_an_aborted_hit_raises_no_alert_and_lag_reaches_zero(real, start, model, payments):
     (key, value), *_ = as_records(payments.filter(pl.col("event_id").is_in(marked(model, payments))))
     real.create_input(1)
-    producer = Producer(real.outsider.options | {"transactional.id": real.name})
+    producer = Producer(real.client.options | {"transactional.id": real.name})
     producer.init_transactions()
     producer.begin_transaction()
     producer.produce(real.topics.input, value, key)

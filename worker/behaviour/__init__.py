@@ -1,1 +1,1 @@
-"""What each card and terminal has been doing, for files and the stream alike. No IO."""
+"""Behaviour features: what each card and terminal has been doing, in files and in the stream."""

@@ -12,16 +12,14 @@ import numpy as np
 from numpy.typing import NDArray
 
 from crad_models.behaviour import Behaviour, Usual
-from worker.behaviour.keyed_hash import Hashes
-from worker.behaviour.sightings import SLACK_MS, Sightings
-from worker.compiled import compiled
+from crad_models.features import Doubles, Mask
+from worker.behaviour.entity_events import SLACK_MS, EntityEvents
+from worker.compiled import Hashes, compiled
 from worker.events.times import HOUR_MS, Times
 from worker.events.values import LARGEST_NUMBER
 
-Doubles = NDArray[np.float64]
 Marks = NDArray[np.uint32]
 Slots = NDArray[np.int32]
-Mask = NDArray[np.bool_]
 
 IDLE_HORIZONS = 3
 """An entity is forgotten once it has been idle for this many of the longest horizon."""
@@ -79,7 +77,7 @@ class Activity:
         """With `since`, all that it knows. They are not copies."""
         return {**self.entities._asdict(), "opening": self._opening}
 
-    def take_in(self, seen: Sightings) -> tuple[Doubles, Mask]:
+    def update(self, seen: EntityEvents) -> tuple[Doubles, Mask]:
         """The `activity_columns` of each event, in order of arrival, and which of the events were counted."""
         times = np.where(seen.hashes[self.behaviour.entity or ""] == 0, np.nan, seen.times)
         if self.seed or len(self._opening) >= _OPENING_EVENTS:
@@ -104,7 +102,7 @@ class Activity:
             self._hold(Entities(keys[kept], sums[kept], marks[kept]))
         return early
 
-    def _count(self, seen: Sightings, times: Times) -> tuple[Doubles, Mask]:
+    def _count(self, seen: EntityEvents, times: Times) -> tuple[Doubles, Mask]:
         behaviour, keys = self.behaviour, seen.hashes[self.behaviour.entity or ""]
         if len(known := times[~np.isnan(times)]):
             self._clock = float(np.partition(known, len(known) // 2)[len(known) // 2])
@@ -117,7 +115,7 @@ class Activity:
         events = keys, times, np.ascontiguousarray(seen.amounts), marks.reshape(len(behaviour.new_values), len(seen))
         typical = np.array([usual.counts, usual.sums])
         gaps = usual.gap, usual.longest_gap or math.inf, usual.longest_history or math.inf
-        self.size = _take_in(*tables, *events, self._spans, self.since, typical, gaps, values, counted)
+        self.size = _update(*tables, *events, self._spans, self.since, typical, gaps, values, counted)
         return values.clip(-LARGEST_NUMBER, LARGEST_NUMBER, out=values), counted
 
     def _hold(self, entities: Entities) -> None:
@@ -141,10 +139,10 @@ def _beginning(times: Times) -> float:
     return float(first // HOUR_MS * HOUR_MS)  # So that partitions agree with a file.
 
 
-def usual_of(behaviour: Behaviour, seen: Sightings) -> Usual:
+def usual_of(behaviour: Behaviour, seen: EntityEvents) -> Usual:
     """Medians over the later half of these events, scaled up to what a long history would give."""
     activity = Activity(behaviour.model_copy(update={"usual": None}))
-    values, counted = activity.take_in(seen)
+    values, counted = activity.update(seen)
     rows, horizons = np.flatnonzero(counted), len(behaviour.horizons)
     rows = rows[len(rows) // 2 :]
     covered = -np.expm1(-np.maximum(seen.times[rows] - activity.since, 1)[:, None] / behaviour.spans)
@@ -194,7 +192,7 @@ def _is_new(marks: Marks, row: int, field: int, mark: np.uint32) -> bool:
 
 
 @compiled
-def _take_in(
+def _update(
     own: Entities,
     slots: Slots,
     size: int,

@@ -7,17 +7,16 @@ from typing import NamedTuple
 import numpy as np
 
 from crad_models.behaviour import Behaviour
-from worker.behaviour.activity import Doubles
-from worker.behaviour.keyed_hash import Hashes
-from worker.behaviour.sightings import Sightings
-from worker.compiled import compiled
+from crad_models.features import Doubles
+from worker.behaviour.entity_events import EntityEvents
+from worker.compiled import Hashes, compiled
 from worker.events.times import DAY_MS, Times
 
 RUN_GAP_MS = 7 * DAY_MS
 """An entity's run of frauds ends when none has been confirmed for this long."""
 
 
-class Confirmed(NamedTuple):
+class ConfirmedFrauds(NamedTuple):
     """For one field: the entity of each fraud, when it became known, and its amount."""
 
     keys: Hashes
@@ -25,8 +24,8 @@ class Confirmed(NamedTuple):
     amounts: Doubles
 
 
-class Frauds:
-    def __init__(self, behaviour: Behaviour, sources: Sequence[Mapping[str, Confirmed]]) -> None:
+class FraudHistory:
+    def __init__(self, behaviour: Behaviour, sources: Sequence[Mapping[str, ConfirmedFrauds]]) -> None:
         self._spans = np.array(behaviour.spans, np.float64)
         self._width = len(behaviour.spans) + 1 + bool(behaviour.amount)
         self._tables: dict[str, tuple[Hashes, Times, Doubles]] = {}
@@ -40,7 +39,7 @@ class Frauds:
             keys, known = keys[order], known[order]
             self._tables[field] = keys, known, _running(keys, known, amounts[order], self._spans)
 
-    def values(self, seen: Sightings) -> Doubles:
+    def values(self, seen: EntityEvents) -> Doubles:
         """The columns that follow the `activity_columns`. Only what was known before an event counts."""
         found = [_look_up(*table, self._spans, seen.hashes[field], seen.times) for field, table in self._tables.items()]
         return np.hstack([np.zeros((len(seen), 0)), *(each[:, : self._width] for each in found)])

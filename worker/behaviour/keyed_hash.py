@@ -1,17 +1,18 @@
-"""SipHash-2-4 of many values at once. With no key, all card numbers could be tried against a stored hash."""
+"""SipHash-2-4 of many values at once. With no key, all card numbers could be tried against a stored hash.
+
+A hash of 0 stands for a missing value.
+"""
 
 import hashlib
 from functools import cache
 
 import numpy as np
-from numpy.typing import NDArray
 
 from crad_models.features import Texts
-from worker.compiled import Bytes, Integers, compiled
+from worker.compiled import Bytes, Hashes, Integers, compiled
+from worker.errors import CradError
 from worker.events.values import CATEGORY_READ, NO_NUMBER, as_cells, drop_zero_fractions
-
-Hashes = NDArray[np.uint64]
-"""0 stands for a missing value."""
+from worker.settings import Settings
 
 _Words = tuple[np.uint64, np.uint64, np.uint64, np.uint64]
 _START = np.frombuffer(b"somepseudorandomlygeneratedbytes", ">u8").astype(np.uint64)
@@ -76,3 +77,12 @@ def hash_spans(data: Bytes, starts: Integers, sizes: Integers, key: Hashes) -> H
         a, b, c, d = _two_rounds(a, b, c, d)
         hashes[row] = a ^ b ^ c ^ d
     return hashes
+
+
+def hash_key(settings: Settings) -> Hashes:
+    if not settings.behaviour.hash_key:
+        raise CradError(
+            "the model has behaviour features, which need the secret that entities are hashed with; set "
+            "behaviour.hash_key_file to the file that `crad init` wrote, or CRAD_BEHAVIOUR__HASH_KEY"
+        )
+    return key_from(settings.behaviour.hash_key.get_secret_value())

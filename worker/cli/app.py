@@ -46,18 +46,20 @@ Config = Annotated[
 ]
 EventFile = Annotated[Path, typer.Argument(metavar="FILE", help="Events, as .csv, .tsv, .jsonl or .parquet.")]
 ModelFile = Annotated[Path, typer.Argument(metavar="MODEL", help="A file from `crad fit` or `crad models export`.")]
-Seed = Annotated[int, typer.Option(min=0, max=2**32 - 1, metavar="N", help="The same seed gives the same result.")]
+SeedOption = Annotated[
+    int, typer.Option(min=0, max=2**32 - 1, metavar="N", help="The same seed gives the same result.")
+]
 History = Annotated[
     Path | None, typer.Option(metavar="FILE", help="Earlier events, which only behaviour features look at.")
 ]
 
 
-class Role(StrEnum):
+class WorkerRole(StrEnum):
     SCORER = "scorer"
     TRAINER = "trainer"
 
 
-class Source(StrEnum):
+class SourceOption(StrEnum):
     ANALYST = "analyst"
     CHARGEBACK = "chargeback"
 
@@ -91,7 +93,7 @@ def crad(
 @app.command(rich_help_panel=_FILES, epilog=_examples("demo", "demo --data payments.csv --summary summary.json"))
 def demo(
     data: Annotated[Path | None, typer.Option(metavar="FILE", help="Your labelled events, not simulated ones.")] = None,
-    seed: Seed = 0,
+    seed: SeedOption = 0,
     summary: Annotated[Path | None, typer.Option(metavar="FILE.json", help="Also write the summary here.")] = None,
     config: Config = None,
 ) -> None:
@@ -115,7 +117,7 @@ def init(file: EventFile, config: Config = None) -> None:
 def fit(
     file: EventFile,
     out: Annotated[Path | None, typer.Option(metavar="MODEL", help="Where to write the model.")] = None,
-    seed: Seed = 0,
+    seed: SeedOption = 0,
     publish: Annotated[bool, typer.Option("--publish", help="Make it the serving model.")] = False,
     history: History = None,
     config: Config = None,
@@ -189,14 +191,14 @@ def seed(
 
 @app.command(rich_help_panel=_STREAM, epilog=_examples("run", "run --role scorer"))
 def run(
-    role: Annotated[Role | None, typer.Option(help="What this process does. By default both.")] = None,
+    role: Annotated[WorkerRole | None, typer.Option(help="What this process does. By default both.")] = None,
     config: Config = None,
 ) -> None:
     """Score the input topic, and learn from feedback, until SIGTERM.
 
     It waits for servers that are not up, and serves /metrics, /healthz and /readyz on metrics.port.
     """
-    _run(config, scorer=role is not Role.TRAINER, trainer=role is not Role.SCORER)
+    _run(config, scorer=role is not WorkerRole.TRAINER, trainer=role is not WorkerRole.SCORER)
 
 
 @app.command(
@@ -206,7 +208,7 @@ def label(
     subject: Annotated[str, typer.Argument(metavar="FILE|EVENT_ID", help="A file of verdicts, or one event's id.")],
     verdict: Annotated[str | None, typer.Argument(metavar="[LABEL]", help="fraud, legit or low_risk.")] = None,
     source: Annotated[
-        Source | None, typer.Option(help="Whose word it is. With chargeback, a file needs no label column.")
+        SourceOption | None, typer.Option(help="Whose word it is. With chargeback, a file needs no label column.")
     ] = None,
     analyst: Annotated[str | None, typer.Option(metavar="NAME", help="Who gave the verdict.")] = None,
     config: Config = None,
@@ -228,7 +230,7 @@ def labels(
 
 
 @app.command(rich_help_panel=_LEARNING, epilog=_examples("refit"))
-def refit(seed: Seed = 0, config: Config = None) -> None:
+def refit(seed: SeedOption = 0, config: Config = None) -> None:
     """Refit now, on sampled traffic and the labels.
 
     The new model serves only if it passes the gate. The exit status is 0 whatever the verdict.

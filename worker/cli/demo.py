@@ -5,18 +5,18 @@ from pathlib import Path
 
 import msgspec
 
-from worker.cli.fit import fit_aloud
+from worker.behaviour.state.seed import store_seed
+from worker.cli.fit import fit_and_report
 from worker.demo.cards import Cards, with_behaviour
 from worker.demo.own_file import from_file
 from worker.demo.traffic import simulated
 from worker.errors import CradError
-from worker.files.fitting import TrainingData
 from worker.files.writer import check_output, replacing
+from worker.offline.fitting import TrainingData
 from worker.settings import BehaviourSettings, load_settings
-from worker.tracking.seeding import store_seed
 lazy from worker.cli.demo_display import Terminal, show_summary
-lazy from worker.demo.stage import staged
-lazy from worker.demo.story import play
+lazy from worker.demo.deployment import demo_deployment
+lazy from worker.demo.steps import run_demo
 
 
 def demo(config: Path | None, data: Path | None, seed: int, summary_file: Path | None) -> None:
@@ -33,14 +33,14 @@ def demo(config: Path | None, data: Path | None, seed: int, summary_file: Path |
 
     terminal = Terminal()
     terminal.tell("This starts a Kafka, a Redis and a `crad run` of its own, and stops them when it ends.")
-    with staged(settings) as stage:
+    with demo_deployment(settings) as deployment:
         terminal.announce("The first model")
-        detector = fit_aloud(TrainingData.read(traffic.history, settings), settings, seed)
+        detector = fit_and_report(TrainingData.read(traffic.history, settings), settings, seed)
         if detector.schema.behaviour:
-            cards = store_seed(stage.settings, detector.schema, traffic.history).activity.size
+            cards = store_seed(deployment.settings, detector.schema, traffic.history).activity.size
             terminal.tell(f"  The same events give the worker the past of {cards:,} cards.")
-        stage.publish(detector)
-        summary = play(stage, traffic, seed, terminal)
+        deployment.publish(detector)
+        summary = run_demo(deployment, traffic, seed, terminal)
 
     show_summary(summary)
     if summary_file:

@@ -12,16 +12,16 @@ from rich.text import Text
 
 from worker.cli.models import show_refit
 from worker.cli.output import console
-from worker.demo.subscriber import Outcome
+from worker.demo.subscriber import Received
 from worker.demo.summary import KindResult, Summary
 from worker.demo.traffic import NEW_KIND
-from worker.evaluation.text import shown
-from worker.events.alerts import Alert
+from worker.outputs.alerts import Alert
+from worker.text import shown
 
 _SHOWN_ALERTS = 4
 
 
-def _status(outcome: Outcome, total: int) -> str:
+def _status(outcome: Received, total: int) -> str:
     return (
         f"{outcome.scored:>7,} of {total:,} scored  {outcome.events_per_second:>6,.0f} events/s  "
         f"{len(outcome.alerts):>4,} alerts  {outcome.dead_letters} dead letters"
@@ -34,8 +34,8 @@ def _alert_line(alert: Alert) -> str:
 
 
 @contextmanager
-def _panel(events: int) -> Iterator[Callable[[Outcome], None]]:
-    def draw(outcome: Outcome) -> None:
+def _panel(events: int) -> Iterator[Callable[[Received], None]]:
+    def draw(outcome: Received) -> None:
         lines = (Text(_alert_line(each), no_wrap=True, overflow="ellipsis") for each in outcome.alerts[-_SHOWN_ALERTS:])
         bar = ProgressBar(events, outcome.scored), Text()  # The bar does not end its line.
         live.update(Group(Text(_status(outcome, events)), *bar, *lines))
@@ -45,11 +45,11 @@ def _panel(events: int) -> Iterator[Callable[[Outcome], None]]:
 
 
 @contextmanager
-def _log(events: int) -> Iterator[Callable[[Outcome], None]]:
+def _log(events: int) -> Iterator[Callable[[Received], None]]:
     """A few lines every other second, and the final counts."""
-    latest, printed_at, printed_alerts = Outcome(), 0.0, 0
+    latest, printed_at, printed_alerts = Received(), 0.0, 0
 
-    def log(outcome: Outcome) -> None:
+    def log(outcome: Received) -> None:
         nonlocal latest, printed_at, printed_alerts
         latest = outcome
         if time.monotonic() - printed_at >= 2 and 0 < outcome.scored < events:

@@ -4,11 +4,11 @@ from pathlib import Path
 from rich.text import Text
 
 from worker.cli.output import console
-from worker.doctor.examination import examine
+from worker.doctor.checks import run_checks
 from worker.doctor.findings import Level
 from worker.errors import CradError
 from worker.settings import DEFAULT_FILE, load_settings
-from worker.words import counted
+from worker.text import counted
 
 _STYLES = {Level.OK: "green", Level.SKIPPED: "dim", Level.WARNING: "yellow", Level.FAILURE: "bold red"}
 _INDENT = 11
@@ -17,7 +17,7 @@ _INDENT = 11
 def doctor(config: Path | None, events_per_day: int | None) -> None:
     settings = load_settings(config)
     file = config or (DEFAULT_FILE if DEFAULT_FILE.exists() else None)
-    sections = examine(settings, f"{file} and variables" if file else "variables, with no file", events_per_day)
+    sections = run_checks(settings, f"{file} and variables" if file else "variables, with no file", events_per_day)
     for section in sections:
         console.print(section.title, style="bold")
         for level, text in section.findings:

@@ -3,17 +3,16 @@ from pathlib import Path
 from crad_models import Label
 from worker.cli.output import console
 from worker.errors import CradError
-from worker.evaluation.figures import Figures, measure
-from worker.evaluation.notes import notes
-from worker.evaluation.report import render_report
-from worker.evaluation.scored import score_labelled
-from worker.evaluation.text import area, percent, shown
-from worker.files.key_columns import find_label
-from worker.files.models import read_model
 from worker.files.reader import read_table
 from worker.files.writer import check_output, replacing
+from worker.offline.evaluation.figures import Figures, measure
+from worker.offline.evaluation.notes import notes
+from worker.offline.evaluation.report import render_report
+from worker.offline.evaluation.scored import score_labelled
+from worker.offline.scoring import read_model
+from worker.schema_discovery.key_columns import find_label
 from worker.settings import load_settings
-from worker.words import counted
+from worker.text import area, counted, percent, shown
 
 
 def evaluate(

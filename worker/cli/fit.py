@@ -3,11 +3,11 @@ from pathlib import Path
 
 from crad_models import Detector, Schema, dump_model, load_model
 from worker.cli.models import publish_file
-from worker.cli.output import console, progress_bar, show_inferred
+from worker.cli.output import console, progress_bar, show_schema
 from worker.errors import CradError
-from worker.files.fitting import TrainingData
 from worker.files.reader import read_table
 from worker.files.writer import check_output, replacing
+from worker.offline.fitting import TrainingData
 from worker.registry.store import ModelStore
 from worker.settings import Settings, load_settings
 
@@ -26,7 +26,7 @@ def fit(config: Path | None, file: Path, out: Path | None, seed: int, publish: b
 
     table = read_table(file, settings.events.date_order)
     earlier_events = read_table(history, settings.events.date_order) if history else None
-    data = dump_model(fit_aloud(TrainingData.read(table, settings, earlier_events), settings, seed))
+    data = dump_model(fit_and_report(TrainingData.read(table, settings, earlier_events), settings, seed))
     model = load_model(data, "cpu")
     version = model.version
     if out:
@@ -55,9 +55,9 @@ def _show_changes(earlier: Schema, schema: Schema) -> None:
         console.print("  Its id field is another, so feedback on earlier events must use their earlier ids.")
 
 
-def fit_aloud(data: TrainingData, settings: Settings, seed: int) -> Detector:
+def fit_and_report(data: TrainingData, settings: Settings, seed: int) -> Detector:
     console.print(f"Fitting on {len(data.labels):,} events from {data.table.path}.")
-    show_inferred(data.inferred)
+    show_schema(data.guessed)
     if empty := len(data.table) - len(data.labels):
         console.print(f"  Left out: {empty:,} rows that have none of these fields.")
 
@@ -73,7 +73,7 @@ def fit_aloud(data: TrainingData, settings: Settings, seed: int) -> Detector:
         f"{record.unlabelled:,} unlabelled. Of those, {record.cleaned:,} were set aside as the most like fraud."
     )
     if not record.fraud:
-        label_field = data.inferred.label_field or settings.events.label_field
+        label_field = data.guessed.label_field or settings.events.label_field
         console.print(f"  With no fraud in a `{label_field}` column, the model only finds what is odd.")
     calibration = detector.description.calibration
     rate, setting = calibration.budget.rate, "alerts.per_day" if settings.alerts.per_day else "alerts.rate"

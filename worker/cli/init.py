@@ -3,14 +3,14 @@ import secrets
 from contextlib import suppress
 from pathlib import Path
 
-from worker.cli.output import console, show_inferred
+from worker.behaviour.files import read_features
+from worker.cli.output import console, show_schema
 from worker.errors import CradError
-from worker.files.config_text import behaviour_text, config_text
-from worker.files.entities import propose_behaviour
-from worker.files.features import read_features
-from worker.files.inference import infer_schema
 from worker.files.reader import read_table
 from worker.files.writer import check_output, replacing
+from worker.schema_discovery.behaviour import propose_behaviour
+from worker.schema_discovery.config_text import behaviour_text, config_text
+from worker.schema_discovery.guess import guess_schema
 from worker.settings import DEFAULT_FILE, load_settings
 
 
@@ -22,16 +22,16 @@ def init(config: Path | None, file: Path) -> None:
     given = load_settings(read_default=False)
     settings = given.events
     table = read_table(file, settings.date_order)
-    inferred = infer_schema(table, settings)
+    guessed = guess_schema(table, settings)
     behaviour, key_file = "", None if given.behaviour.hash_key else path.absolute().with_suffix(".key")
-    if proposed := propose_behaviour(table, inferred):
-        inferred, behaviour = infer_schema(table, settings, proposed), behaviour_text(proposed, key_file)
+    if proposed := propose_behaviour(table, guessed):
+        guessed, behaviour = guess_schema(table, settings, proposed), behaviour_text(proposed, key_file)
         if key_file:
             _write_key(key_file)
     with replacing(path) as written:
-        written.write(config_text(inferred, settings, behaviour).encode())
+        written.write(config_text(guessed, settings, behaviour).encode())
     console.print(f"Read {len(table):,} events from {file}.")
-    show_inferred(inferred)
+    show_schema(guessed)
     if proposed and proposed.entity:
         console.print(f"  Those behaviour features need a topic that is keyed by `{proposed.entity}`.")
     if proposed and proposed.label_delay:
@@ -39,7 +39,7 @@ def init(config: Path | None, file: Path) -> None:
     if proposed and key_file:
         console.print(f"  Entities are hashed with the secret in {key_file}; keep it out of version control.")
     try:
-        read_features(table, inferred.schema)
+        read_features(table, guessed.schema)
     except CradError as error:
         raise CradError(f"wrote {path}, but `crad fit` would stop at {error}") from error
     option = f" --config {path}" if config else ""

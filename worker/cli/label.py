@@ -6,15 +6,14 @@ import msgspec
 
 from worker.cli.output import console
 from worker.errors import CradError
-from worker.feedback.message import Feedback, Source
+from worker.feedback.message import Feedback, VerdictSource
 from worker.feedback.store import LABELS, LabelStore
 from worker.settings import Settings, load_settings
 from worker.storage.connection import Storage
-from worker.words import counted
+from worker.text import counted
 lazy from worker.feedback.files import read_verdicts
 lazy from worker.files.reader import read_table
-lazy from worker.stream.outbox import Outbox
-lazy from worker.stream.replay import send_paced
+lazy from worker.stream.producer import ReliableProducer, send_paced
 lazy from worker.stream.topics import prepare_topics
 
 _NAMES = {"1": "fraud", "0": "legit", "low-risk": "low_risk"}
@@ -23,7 +22,7 @@ _NAMES = {"1": "fraud", "0": "legit", "low-risk": "low_risk"}
 def label(config: Path | None, subject: str, verdict: str | None, source: str | None, analyst: str | None) -> None:
     settings = load_settings(config)
     if verdict is None:
-        messages = _from_file(Path(subject), settings, cast(Source | None, source), analyst)
+        messages = _from_file(Path(subject), settings, cast(VerdictSource | None, source), analyst)
     else:
         messages = [_one(subject, verdict, source, analyst)]
     _send(settings, messages)
@@ -53,7 +52,7 @@ def _one(event_id: str, verdict: str, source: str | None, analyst: str | None) -
         raise CradError(f"this verdict cannot be sent: {error}") from error
 
 
-def _from_file(path: Path, settings: Settings, source: Source | None, analyst: str | None) -> list[Feedback]:
+def _from_file(path: Path, settings: Settings, source: VerdictSource | None, analyst: str | None) -> list[Feedback]:
     if not path.exists():
         raise CradError(f"there is no file {path}; to label one event, give its id and fraud, legit or low_risk")
     messages = read_verdicts(read_table(path, settings.events.date_order), settings.events, source, analyst)
@@ -65,5 +64,5 @@ def _from_file(path: Path, settings: Settings, source: Source | None, analyst: s
 def _send(settings: Settings, messages: list[Feedback]) -> None:
     topic = settings.topics.feedback
     prepare_topics(settings, only=topic)
-    with closing(Outbox(settings.kafka)) as outbox:
-        send_paced(outbox, (each.message(topic) for each in messages))
+    with closing(ReliableProducer(settings.kafka)) as producer:
+        send_paced(producer, (each.message(topic) for each in messages))

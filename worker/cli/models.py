@@ -4,12 +4,12 @@ from rich.table import Table
 
 from worker.cli.output import console
 from worker.errors import CradError
-from worker.formats import NewerError
-from worker.registry.catalogue import Catalogue, Entry, Refit
+from worker.registry.catalogue import Catalogue, ModelEntry, RefitRecord
 from worker.registry.store import NO_MODEL, ModelStore
 from worker.settings import Settings, load_settings
-lazy from worker.files.models import read_model
+from worker.versioning import NewerError
 lazy from worker.files.writer import check_output, replacing
+lazy from worker.offline.scoring import read_model
 lazy from worker.registry.backup import Backup
 lazy from worker.stream.topics import prepare_topics
 
@@ -19,7 +19,7 @@ _TIME = "%Y-%m-%d %H:%M:%S UTC"
 def _back_up(settings: Settings) -> None:
     """Brings Redis and the copy in Kafka into line. If Kafka or the input topic is not there yet, a worker will."""
     try:
-        Backup(settings, prepare_topics(settings, only=settings.topics.models)).reconcile()
+        Backup(prepare_topics(settings, only=settings.topics.models)).reconcile()
     except NewerError:
         raise
     except CradError:
@@ -92,7 +92,7 @@ def show(config: Path | None, version: str | None) -> None:
         show_refit(refit)
 
 
-def show_refit(refit: Refit) -> None:
+def show_refit(refit: RefitRecord) -> None:
     contest = f"{refit.challenger} against {refit.champion}" if refit.challenger else f"A refit of {refit.champion}"
     outcome = "champion kept" if refit.outcome == "kept" else refit.outcome
     console.print(f"{contest} ({refit.trigger}, {refit.started_at:{_TIME}}): {outcome}")
@@ -106,7 +106,7 @@ def show_refit(refit: Refit) -> None:
         console.print(table, soft_wrap=False)
 
 
-def _summary(entry: Entry, catalogue: Catalogue) -> str:
+def _summary(entry: ModelEntry, catalogue: Catalogue) -> str:
     states = {
         "serving": entry.version == catalogue.serving,
         "rolled back": entry.rolled_back,

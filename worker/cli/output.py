@@ -6,7 +6,7 @@ from contextlib import contextmanager
 from rich.console import Console
 from rich.progress import Progress
 
-lazy from worker.files.inference import Inferred
+lazy from worker.schema_discovery.guess import GuessedSchema
 
 console = Console(markup=False, highlight=False, emoji=False, soft_wrap=True)
 
@@ -19,9 +19,9 @@ def progress_bar(title: str) -> Iterator[Callable[[float], None]]:
         yield lambda done: progress.update(task, completed=done)
 
 
-def show_inferred(inferred: Inferred) -> None:
-    schema = inferred.schema
-    for title, name in (("Id", schema.id_field), ("Time", schema.time_field), ("Label", inferred.label_field)):
+def show_schema(guessed: GuessedSchema) -> None:
+    schema = guessed.schema
+    for title, name in (("Id", schema.id_field), ("Time", schema.time_field), ("Label", guessed.label_field)):
         if name:
             console.print(f"  {title}: {name}")
     for title, names in (
@@ -31,9 +31,9 @@ def show_inferred(inferred: Inferred) -> None:
     ):
         if names:
             console.print(f"  {title} ({len(names)}): {', '.join(names[:12])}{', ...' * (len(names) > 12)}")
-    for name, role in inferred.left_out.items():
+    for name, role in guessed.left_out.items():
         console.print(f"  Left out: `{name}` {role.value}.")
-    for name in inferred.listed_leaks:
+    for name in guessed.listed_leaks:
         console.print(f"  Warning: `{name}` gives the label away. Unless it is known at payment time, unlist it.")
     if not schema.id_field:
         console.print("  No column looks like the id, so alerts will name events by their place in the topic.")

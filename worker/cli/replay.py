@@ -5,12 +5,11 @@ from pathlib import Path
 from crad_models import Schema
 from worker.cli.output import console
 from worker.errors import CradError, UnavailableError
-from worker.files.as_events import as_events
 from worker.files.reader import read_table
+from worker.offline.as_events import as_events
 from worker.registry.store import ModelStore
 from worker.settings import TOPIC_PATTERN, Settings, load_settings
-from worker.stream.outbox import Outbox
-from worker.stream.replay import send_paced
+from worker.stream.producer import ReliableProducer, send_paced
 
 
 def replay(config: Path | None, file: Path, topic: str, key: str | None, rate: float | None) -> None:
@@ -19,9 +18,9 @@ def replay(config: Path | None, file: Path, topic: str, key: str | None, rate: f
         raise CradError(f"{topic!r} is no topic name: use letters, digits, '.', '_' and '-'")
     table = read_table(file, settings.events.date_order)
     events = as_events(table, settings.events, topic, key, _serving_schema(settings))
-    with closing(Outbox(settings.kafka, create_topics=True)) as outbox:
-        send_paced(outbox, events, rate)
-    console.print(f"Sent {outbox.sent:,} events to {topic}.")
+    with closing(ReliableProducer(settings.kafka, create_topics=True)) as producer:
+        send_paced(producer, events, rate)
+    console.print(f"Sent {producer.sent:,} events to {topic}.")
 
 
 def _serving_schema(settings: Settings) -> Schema | None:

@@ -2,9 +2,9 @@ from collections import Counter
 from pathlib import Path
 
 from worker.cli.output import console
+from worker.outputs import resend as letters
 from worker.settings import load_settings
-from worker.stream import resend as letters
-from worker.words import counted
+from worker.text import counted
 
 _REASONS_SHOWN = 10
 

@@ -2,10 +2,9 @@ import logging
 import sys
 from pathlib import Path
 
-from worker.allocator import keep_freed_memory
 from worker.errors import CradError
+from worker.process import keep_freed_memory, stop_on_signal
 from worker.settings import load_settings
-from worker.shutdown import stop_on_signal
 from worker.telemetry.logs import start_service_log
 lazy from worker.service import Service  # Loaded once the signal handlers are in place: torch takes seconds.
 

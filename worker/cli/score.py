@@ -1,10 +1,9 @@
 from pathlib import Path
 
 from worker.cli.output import console, progress_bar
-from worker.files.models import read_model
 from worker.files.reader import read_pieces, read_table
-from worker.files.scoring import score_table
 from worker.files.writer import check_output, table_writer
+from worker.offline.scoring import read_model, score_table
 from worker.settings import load_settings
 
 

@@ -1,13 +1,13 @@
 from pathlib import Path
 
+from worker.behaviour.state.seed import store_seed
 from worker.cli.output import console
 from worker.errors import CradError
 from worker.files.reader import read_table
 from worker.registry.store import NO_MODEL, ModelStore
 from worker.settings import load_settings
 from worker.stream.topics import NoInputError
-from worker.tracking.seeding import store_seed
-lazy from worker.files.models import read_model
+lazy from worker.offline.scoring import read_model
 
 
 def seed(config: Path | None, file: Path, model: Path | None) -> None:

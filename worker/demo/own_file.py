@@ -7,7 +7,7 @@ import numpy as np
 import polars as pl
 
 from crad_models import Label
-from worker.demo.traffic import Stretch, Traffic
+from worker.demo.traffic import DemoEvents, DemoTraffic
 from worker.errors import CradError
 from worker.files.cells import read_ids, read_labels
 from worker.files.reader import read_table
@@ -18,7 +18,7 @@ _LIVE_EVENTS = 100_000
 _LIVE_CELLS = 4_000_000
 
 
-def from_file(path: Path, settings: EventSettings, seed: int) -> Traffic:
+def from_file(path: Path, settings: EventSettings, seed: int) -> DemoTraffic:
     """A random split. Events that have no id of their own, or share one, are named by their place in the file."""
     table = read_table(path, settings.date_order)
     labels = read_labels(table, settings.label_field)
@@ -36,6 +36,6 @@ def from_file(path: Path, settings: EventSettings, seed: int) -> Traffic:
     truth = pl.Series(labels).replace_strict({int(label): label.name.lower() for label in Label})
     known = pl.DataFrame({"event_id": ids, "truth": truth}).with_columns(kind=pl.lit(""))
     before, after = live[: len(live) // 2].sort(), live[len(live) // 2 :].sort()
-    return Traffic(
-        table.take(order[:cut].sort()), *(Stretch(table.take(rows), known[rows]) for rows in (before, after))
+    return DemoTraffic(
+        table.take(order[:cut].sort()), *(DemoEvents(table.take(rows), known[rows]) for rows in (before, after))
     )

@@ -7,13 +7,13 @@ from dataclasses import dataclass, field
 import confluent_kafka
 import msgspec
 
-from worker.events.alerts import Alert
-from worker.events.feature_log import read_log
+from worker.feature_log.records import read_log
+from worker.outputs.alerts import Alert
 from worker.settings import TopicSettings
 
 
 @dataclass
-class Outcome:
+class Received:
     """What came out for one stretch of traffic."""
 
     alerts: list[Alert] = field(default_factory=list)
@@ -43,9 +43,9 @@ class Subscriber:
             [confluent_kafka.TopicPartition(name, each, 0) for name in names for each in found[name].partitions]
         )
 
-    def begin(self, show: Callable[[Outcome], None]) -> Outcome:
+    def begin(self, show: Callable[[Received], None]) -> Received:
         """What is read from now on goes into a new outcome."""
-        self._outcome, self._show, self._started = Outcome(), show, time.monotonic()
+        self._outcome, self._show, self._started = Received(), show, time.monotonic()
         return self._outcome
 
     def read(self) -> int:

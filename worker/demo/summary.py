@@ -6,19 +6,19 @@ import msgspec
 import polars as pl
 
 from crad_models import Model
-from worker.demo.subscriber import Outcome
-from worker.demo.traffic import NEW_KIND, Stretch
-from worker.files.scoring import score_table
+from worker.demo.subscriber import Received
+from worker.demo.traffic import NEW_KIND, DemoEvents
 from worker.files.table import Table
-from worker.registry.catalogue import Refit
+from worker.offline.scoring import score_table
+from worker.registry.catalogue import RefitRecord
 
 
-class Act(NamedTuple):
+class Phase(NamedTuple):
     """A stretch of traffic, the model that was serving, and what came of it. `earlier` are the events before it."""
 
-    stretch: Stretch
+    batch: DemoEvents
     model: Model
-    outcome: Outcome
+    outcome: Received
     earlier: list[Table]
 
 
@@ -43,7 +43,7 @@ class Summary(msgspec.Struct):
     precision: float | None
     recall: float | None
     verdicts: int
-    refit: Refit | None
+    refit: RefitRecord | None
     alert_rate_before: float | None
     alert_rate_after: float | None
     new_kind_recall_before: float | None
@@ -52,11 +52,11 @@ class Summary(msgspec.Struct):
     checks: dict[str, bool]
 
 
-def summarise(before: Act, after: Act, verdicts: int, refit: Refit | None, exit_status: int) -> Summary:
-    acts, alert, late = (before, after), pl.col("alert"), pl.col("late")
+def summarise(before: Phase, after: Phase, verdicts: int, refit: RefitRecord | None, exit_status: int) -> Summary:
+    phases, alert, late = (before, after), pl.col("alert"), pl.col("late")
     truth = pl.concat(
-        act.stretch.truth.with_columns(alert=pl.col("event_id").is_in(list(act.outcome.alerted)), late=act is after)
-        for act in acts
+        phase.batch.truth.with_columns(alert=pl.col("event_id").is_in(list(phase.outcome.alerted)), late=phase is after)
+        for phase in phases
     )
     kinds = truth.group_by("truth", "kind").agg(
         events_before=(~late).sum(),
@@ -70,12 +70,12 @@ def summarise(before: Act, after: Act, verdicts: int, refit: Refit | None, exit_
         return found
 
     fraud, new = pl.col("truth") == "fraud", pl.col("kind") == NEW_KIND
-    scored, alerts = sum(act.outcome.scored for act in acts), int(truth["alert"].sum())
-    first, second = map(_checks, acts)
+    scored, alerts = sum(phase.outcome.scored for phase in phases), int(truth["alert"].sum())
+    first, second = map(_checks, phases)
     return Summary(
         events_sent=len(truth),
         events_scored=scored,
-        dead_letters=sum(act.outcome.dead_letters for act in acts),
+        dead_letters=sum(phase.outcome.dead_letters for phase in phases),
         events_per_second=round(before.outcome.events_per_second),
         alerts=alerts,
         alert_rate=alerts / max(1, scored),
@@ -93,14 +93,14 @@ def summarise(before: Act, after: Act, verdicts: int, refit: Refit | None, exit_
     )
 
 
-def _checks(act: Act) -> dict[str, bool]:
-    stretch, model, outcome, earlier = act
+def _checks(phase: Phase) -> dict[str, bool]:
+    batch, model, outcome, earlier = phase
     history = None
     if model.detector.schema.behaviour:
-        history = Table.of(stretch.events.path, pl.concat((each.frame for each in earlier), how="diagonal"))
-    offline = score_table(model.detector, stretch.events, history=history)
+        history = Table.of(batch.events.path, pl.concat((each.frame for each in earlier), how="diagonal"))
+    offline = score_table(model.detector, batch.events, history=history)
     scorable = offline.drop_nulls("score")["event_id"]
-    refusable = len(stretch.broken) + len(offline) - len(scorable)
+    refusable = len(batch.broken) + len(offline) - len(scorable)
     return {
         "every event is scored in the feature log": set(scorable) == set(map(bytes.decode, outcome.scored_ids)),
         "every unreadable record is a dead letter": outcome.dead_letters == refusable,

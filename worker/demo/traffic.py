@@ -25,7 +25,7 @@ _LABELLED_SHARE = {"fraud": 0.4, "low_risk": 0.1, "legit": 0.005}
 
 
 @dataclass(frozen=True)
-class Stretch:
+class DemoEvents:
     """`truth` has each event's `event_id`, `truth` and `kind`. `broken` are records that cannot be read."""
 
     events: Table
@@ -34,12 +34,12 @@ class Stretch:
 
 
 @dataclass(frozen=True)
-class Traffic:
+class DemoTraffic:
     """What the first model is fitted on, and what is streamed before and after the feedback."""
 
     history: Table
-    before: Stretch
-    after: Stretch
+    before: DemoEvents
+    after: DemoEvents
 
 
 def labelled_history(
@@ -52,17 +52,17 @@ def labelled_history(
     return payments.with_columns(label=pl.when(seen).then("truth")).drop("truth", "kind")
 
 
-def simulated(seed: int, cards: Cards | None = None) -> Traffic:
+def simulated(seed: int, cards: Cards | None = None) -> DemoTraffic:
     rng, name = np.random.default_rng(seed), Path("simulated card payments")
 
-    def stretch(count: int, prefix: str, *broken: bytes) -> Stretch:
+    def batch(count: int, prefix: str, *broken: bytes) -> DemoEvents:
         live = simulate(count, rng, prefix, ALL_KINDS)
         live = cards.stamp(live) if cards else live
-        return Stretch(Table.of(name, live.drop("truth", "kind")), live.select("event_id", "truth", "kind"), broken)
+        return DemoEvents(Table.of(name, live.drop("truth", "kind")), live.select("event_id", "truth", "kind"), broken)
 
     broken = b'{"event_id": "cut-short", "amount":', b'{"event_id": "in-words", "amount": "twelve"}'
-    return Traffic(
+    return DemoTraffic(
         Table.of(name, labelled_history(_HISTORY_EVENTS, rng, OLD_KINDS, cards)),
-        stretch(_EVENTS_BEFORE, "pay", *broken),
-        stretch(_EVENTS_AFTER, "later"),
+        batch(_EVENTS_BEFORE, "pay", *broken),
+        batch(_EVENTS_AFTER, "later"),
     )

@@ -3,20 +3,18 @@
 from contextlib import closing
 
 from crad_models import Schema
-from worker.behaviour.keyed_hash import hash_entities
-from worker.behaviour.keying import KeyCheck, SplitCheck, split_entities
-from worker.behaviour.kind import hash_key, state_kind
-from worker.doctor.findings import Section, duration
-from worker.doctor.topics import Layout
-from worker.events.decoding import Events
+from worker.behaviour.key_checks import KeyCheck, SplitCheck, split_entities
+from worker.behaviour.keyed_hash import hash_entities, hash_key
+from worker.behaviour.state.snapshots import read_entry, state_kind
+from worker.doctor.findings import Findings, duration
+from worker.doctor.topics import TopicLayout
+from worker.events.batch import Events
 from worker.settings import Settings
-from worker.stream.reader import Reader
-from worker.stream.stored import sound
-from worker.tracking.archive import read_entry
+from worker.stream.reader import TopicReader, skip_damaged
 
 
 def check_behaviour(
-    section: Section, settings: Settings, schema: Schema, layout: Layout | None, events: Events | None
+    section: Findings, settings: Settings, schema: Schema, layout: TopicLayout | None, events: Events | None
 ) -> None:
     assert schema.behaviour
     key, entity, topic = hash_key(settings), schema.behaviour.entity, settings.topics.input
@@ -52,5 +50,5 @@ def check_behaviour(
 
 
 def _stored_kinds(settings: Settings) -> set[str]:
-    with closing(Reader(settings.kafka, settings.topics.states)) as reader:
-        return {entry.kind for entry in sound(reader.everything(), read_entry)}
+    with closing(TopicReader(settings.kafka, settings.topics.states)) as reader:
+        return {entry.kind for entry in skip_damaged(reader.everything(), read_entry)}

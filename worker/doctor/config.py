@@ -2,9 +2,9 @@
 
 import os
 
-from worker.doctor.findings import Section
+from worker.doctor.findings import Findings
 from worker.settings import Settings
-from worker.stream.transactions import FENCING_VERSION
+from worker.stream.exactly_once import FENCING_VERSION
 
 
 def stray_variables(names: list[str]) -> list[str]:
@@ -15,7 +15,7 @@ def stray_variables(names: list[str]) -> list[str]:
     )
 
 
-def check_config(section: Section, settings: Settings, source: str) -> None:
+def check_config(section: Findings, settings: Settings, source: str) -> None:
     kafka = settings.kafka
     section.ok(f"read from {source}; delivery is {settings.delivery}")
     if strays := stray_variables(list(os.environ)):

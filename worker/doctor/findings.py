@@ -25,7 +25,7 @@ class Finding(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Section:
+class Findings:
     title: str
     findings: list[Finding] = field(default_factory=list)
 

@@ -8,26 +8,30 @@ import numpy as np
 from rich.filesize import decimal
 
 from crad_models import AlertKind, Model
-from worker.doctor.findings import Section, duration
-from worker.doctor.topics import Layout
-from worker.doctor.traffic import Rate
-from worker.evaluation.text import percent
-from worker.events.decoding import EventDecoder, Events
-from worker.events.loose import records_of
-from worker.events.routing import MOST_HELD, Router
-from worker.events.times import DAY_MS
-from worker.history.index import BYTES_A_RECORD, BYTES_AN_EVENT
-from worker.refit.budget import refit_budget
+from worker.decoding.decoder import EventDecoder
+from worker.doctor.findings import Findings, duration
+from worker.doctor.topics import TopicLayout
+from worker.doctor.traffic import EventRate
+from worker.events.batch import Events
+from worker.events.records import records_of
+from worker.feature_log.index import BYTES_A_RECORD, BYTES_AN_EVENT
+from worker.feature_log.writer import events_per_record
+from worker.outputs.routing import Router
+from worker.policy.budget import stated_budget
 from worker.settings import Settings
-from worker.stream.delivery import DELIVERIES
-from worker.words import counted
+from worker.text import counted, percent
 
 _FRAMING_BYTES = 70  # Kafka's, for a record that is alone in its batch.
 _SHARE_MEASURED = 0.01
 
 
 def forecast(
-    section: Section, settings: Settings, rate: Rate, model: Model | None, events: Events | None, layout: Layout | None
+    section: Findings,
+    settings: Settings,
+    rate: EventRate,
+    model: Model | None,
+    events: Events | None,
+    layout: TopicLayout | None,
 ) -> None:
     source = f"measured over {duration(rate.seconds)} of {settings.topics.input}" if rate.seconds else "as given"
     section.ok(f"{rate.per_day:,.0f} events a day, {source}")
@@ -43,13 +47,16 @@ def forecast(
         return
 
     description = model.detector.description
-    share, budget = description.calibration.alert_rate, wanted or refit_budget(settings.alerts, description).rate
+    share, budget = (
+        description.calibration.alert_rate,
+        wanted or stated_budget(settings.alerts, description.calibration.budget).rate,
+    )
     section.ok(f"the serving model will raise {_alerts(share, rate)}")
     if budget != description.calibration.budget.rate:
         section.ok(f"after a refit, the settings will give {_alerts(budget, rate)}")
 
     topics, retention = settings.topics, settings.retention
-    batch = _logged_together(settings, rate.per_day / DAY_MS)
+    batch = events_per_record(settings, rate.per_day / 86_400)
     logged, alert = _sizes(settings, model, events or _typical_event(model), batch)
     total = 0.0
     for topic, days, count, size, unit in (
@@ -71,13 +78,7 @@ def forecast(
     )
 
 
-def _logged_together(settings: Settings, per_ms: float) -> int:
-    micro_batch = min(settings.batch.max_events, per_ms * settings.batch.max_wait_ms)
-    held = min(MOST_HELD, per_ms * 1000 * DELIVERIES[settings.delivery].seconds_between_marks)
-    return round(1 + max(micro_batch, held))
-
-
-def _alerts(share: float, rate: Rate) -> str:
+def _alerts(share: float, rate: EventRate) -> str:
     return f"about {counted(round(share * rate.per_day), 'alert')} a day, {percent(share)} of events"
 
 
@@ -99,7 +100,7 @@ def _sizes(settings: Settings, model: Model, events: Events, batch: int) -> tupl
     events = events[np.arange(max(batch, len(events))) % len(events)]
     np.nan_to_num(events.features.numbers, copy=False)  # Behaviour features have no values here.
     entities = {name: np.zeros(len(events), np.uint64) for name in (behaviour.frauds_of if behaviour else ())}
-    events, router = replace(events, entities=entities), Router(model, settings, settings.kafka.max_message_bytes)
+    events, router = replace(events, entities=entities), Router(model, settings)
     highest = np.argsort(-detector.score(events.features).score)[: 1 + round(len(events) * _SHARE_MEASURED)]
 
     def mean_size(some: Events, kind: AlertKind, topic: str) -> float:

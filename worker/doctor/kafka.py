@@ -6,25 +6,25 @@ from typing import NamedTuple
 from kafka import KafkaAdminClient
 from kafka.errors import KafkaError, RetriableError, UnknownTopicOrPartitionError
 
-from worker.doctor.findings import Section
-from worker.doctor.topics import Layout, check_topics
-from worker.doctor.traffic import Traffic, observe
+from worker.doctor.findings import Findings
+from worker.doctor.topics import TopicLayout, check_topics
+from worker.doctor.traffic import InputTraffic, observe
 from worker.settings import Settings
-from worker.stream.clients import PATIENCE_MS, connect, unreachable
-from worker.stream.reader import Reader
+from worker.stream.clients import TIMEOUT_MS, connect, unreachable
+from worker.stream.reader import TopicReader
 from worker.stream.topics import describe_topic
-from worker.words import counted
+from worker.text import counted
 
 
 class Cluster(NamedTuple):
-    layout: Layout
-    traffic: Traffic
+    layout: TopicLayout
+    traffic: InputTraffic
 
 
-def check_kafka(section: Section, of_topics: Section, settings: Settings) -> Cluster | None:
+def check_kafka(section: Findings, of_topics: Findings, settings: Settings) -> Cluster | None:
     """None if the input topic cannot be read."""
     kafka = settings.kafka
-    with section.caught(), closing(connect(KafkaAdminClient, kafka, request_timeout_ms=PATIENCE_MS)) as admin:
+    with section.caught(), closing(connect(KafkaAdminClient, kafka, request_timeout_ms=TIMEOUT_MS)) as admin:
         try:
             brokers = len(admin.describe_cluster()["brokers"])
             login = f", and accepts the {kafka.sasl_mechanism} login" if kafka.sasl_mechanism else ""
@@ -43,11 +43,11 @@ def check_kafka(section: Section, of_topics: Section, settings: Settings) -> Clu
     return None
 
 
-def _check_group(section: Section, admin: KafkaAdminClient, settings: Settings, extent: dict[int, range]) -> None:
+def _check_group(section: Findings, admin: KafkaAdminClient, settings: Settings, extent: dict[int, range]) -> None:
     group, committed = settings.kafka.group_id, {}
     # Asking about any group would make a new cluster create this topic.
     if describe_topic(admin, "__consumer_offsets")["error_code"] != UnknownTopicOrPartitionError.errno:
-        with closing(Reader(settings.kafka, settings.topics.input, group)) as reader:
+        with closing(TopicReader(settings.kafka, settings.topics.input, group)) as reader:
             committed = reader.committed()
     waiting = sum(len(range(max(span.start, committed.get(each, 0)), span.stop)) for each, span in extent.items())
     if not committed:

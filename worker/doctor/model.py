@@ -7,15 +7,15 @@ import torch
 
 from crad_models import Model, load_model
 from crad_models.device import choose_device
-from worker.doctor.findings import Section
-from worker.events.decoding import Decoded, Events
+from worker.decoding.transcoder import Transcoder
+from worker.decoding.wire import any_decoder
+from worker.doctor.findings import Findings
+from worker.events.batch import Decoded, Events
 from worker.events.records import Records
-from worker.formats import DamagedError
 from worker.registry.store import ModelStore
 from worker.settings import Settings
-from worker.wire.decoder import any_decoder
-from worker.wire.transcoder import Transcoder
-from worker.words import counted
+from worker.text import counted
+from worker.versioning import DamagedError
 
 _MOST_REFUSED = 0.5
 _USUALLY_MISSING = 0.9
@@ -23,7 +23,7 @@ _FEWEST_TO_JUDGE = 100
 _FAR_OVER_BUDGET, _FEW_ALERTS = 3, 10
 
 
-def check_device(section: Section, settings: Settings) -> str:
+def check_device(section: Findings, settings: Settings) -> str:
     """Gives the device to try the model on."""
     with section.caught():
         device = choose_device(settings.device)
@@ -38,7 +38,7 @@ def check_device(section: Section, settings: Settings) -> str:
     return "cpu"
 
 
-def check_model(section: Section, settings: Settings, device: str) -> Model | None:
+def check_model(section: Findings, settings: Settings, device: str) -> Model | None:
     store = ModelStore(settings.redis)
     catalogue = store.catalogue()
     if not (version := catalogue.serving):
@@ -61,7 +61,7 @@ def check_model(section: Section, settings: Settings, device: str) -> Model | No
     return model
 
 
-def check_sample(section: Section, settings: Settings, model: Model, sample: Records) -> Events | None:
+def check_sample(section: Findings, settings: Settings, model: Model, sample: Records) -> Events | None:
     """Gives the events that it could read, if there are any."""
     topic = settings.topics.input
     if not len(sample):
@@ -84,7 +84,7 @@ def check_sample(section: Section, settings: Settings, model: Model, sample: Rec
     return decoded.events if len(decoded.events) else None
 
 
-def _check_fields(section: Section, model: Model, decoded: Decoded) -> None:
+def _check_fields(section: Findings, model: Model, decoded: Decoded) -> None:
     description = model.detector.description
     schema = description.event_schema
     usual = {name: bins.missing for name, bins in zip(schema.fields, description.baseline.fields, strict=True)}
@@ -97,7 +97,7 @@ def _check_fields(section: Section, model: Model, decoded: Decoded) -> None:
             section.warn(f"no event has `{name}`, which the model reads; restore it, or fit a model without it")
 
 
-def _check_alerts(section: Section, model: Model, events: Events) -> None:
+def _check_alerts(section: Findings, model: Model, events: Events) -> None:
     alerts = int(np.count_nonzero(model.detector.score(events.features).alert))
     rate = model.detector.description.calibration.alert_rate
     if alerts > _FAR_OVER_BUDGET * rate * len(events) + _FEW_ALERTS:

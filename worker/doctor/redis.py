@@ -5,7 +5,7 @@ from typing import Any
 
 from redis import ResponseError
 
-from worker.doctor.findings import Section
+from worker.doctor.findings import Findings
 from worker.registry.store import ModelStore
 from worker.settings import RedisSettings
 from worker.storage.connection import Storage
@@ -13,7 +13,7 @@ from worker.storage.connection import Storage
 _NEARLY_FULL = 0.9
 
 
-def check_redis(section: Section, settings: RedisSettings) -> bool:
+def check_redis(section: Findings, settings: RedisSettings) -> bool:
     """Says whether crad's keys can be read."""
     with section.caught():
         ModelStore(settings).revision()
@@ -34,14 +34,14 @@ def check_redis(section: Section, settings: RedisSettings) -> bool:
     return False
 
 
-def _check_role(section: Section, info: dict[str, Any]) -> None:
+def _check_role(section: Findings, info: dict[str, Any]) -> None:
     if info.get("role") == "slave":
         section.fail("it is a replica, and crad writes; point redis.url at the primary")
     if info.get("cluster_enabled"):
         section.fail("it is in cluster mode, which refuses crad's transactions; point redis.url at a single server")
 
 
-def _check_memory(section: Section, info: dict[str, Any]) -> None:
+def _check_memory(section: Findings, info: dict[str, Any]) -> None:
     policy, limit = info["maxmemory_policy"], info.get("maxmemory", 0)
     mend = "set maxmemory-policy to noeviction"
     if policy == "noeviction":
@@ -56,7 +56,7 @@ def _check_memory(section: Section, info: dict[str, Any]) -> None:
         section.warn(f"it uses {info['used_memory'] / limit:.0%} of its memory limit; raise maxmemory")
 
 
-def _check_persistence(section: Section, info: dict[str, Any]) -> None:
+def _check_persistence(section: Findings, info: dict[str, Any]) -> None:
     if "err" in (info.get("rdb_last_bgsave_status"), info.get("aof_last_write_status")):
         section.fail("its last write to disk failed, after which it refuses writes by default; check its disk and log")
     elif info.get("aof_enabled"):

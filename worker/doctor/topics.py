@@ -5,14 +5,14 @@ from typing import Any, NamedTuple
 from kafka import KafkaAdminClient
 from kafka.errors import KafkaError, TopicAuthorizationFailedError
 
-from worker.doctor.findings import Section, duration
+from worker.doctor.findings import Findings, duration
 from worker.events.times import DAY_MS
 from worker.settings import SMALLEST_MESSAGE_LIMIT, Settings
-from worker.stream.topics import Policy, Topic, describe_topic, read_policy, wanted_topics
-from worker.words import counted
+from worker.stream.topics import Topic, TopicConfig, describe_topic, read_config, wanted_topics
+from worker.text import counted
 
 
-class Layout(NamedTuple):
+class TopicLayout(NamedTuple):
     """`days` has how long each topic keeps records, as it is or will be made; None means for good."""
 
     partitions: int
@@ -21,12 +21,12 @@ class Layout(NamedTuple):
     existing: set[str]
 
 
-def check_topics(section: Section, admin: KafkaAdminClient, settings: Settings, brokers: int) -> Layout:
+def check_topics(section: Findings, admin: KafkaAdminClient, settings: Settings, brokers: int) -> TopicLayout:
     """Raises CradError if the input topic cannot be used, since the others take their shape from it."""
     wanted, name = wanted_topics(admin, settings), settings.topics.input
-    found, policy = describe_topic(admin, name), read_policy(admin, name)
-    _check_input(section, name, found, policy, brokers)
-    layout = Layout(len(found["partitions"]), {}, {name: _days(policy, None)}, {name})
+    found, config = describe_topic(admin, name), read_config(admin, name)
+    _check_input(section, name, found, config, brokers)
+    layout = TopicLayout(len(found["partitions"]), {}, {name: _days(config, None)}, {name})
     missing, unknown, limits = [], [], {}
     for topic in wanted:
         found = describe_topic(admin, topic.name)
@@ -38,19 +38,19 @@ def check_topics(section: Section, admin: KafkaAdminClient, settings: Settings, 
         elif not found["partitions"]:
             missing += [] if topic.optional else [topic]
         else:
-            before, policy = len(section.findings), read_policy(admin, topic.name)
+            before, config = len(section.findings), read_config(admin, topic.name)
             layout.existing.add(topic.name)
-            layout.replicas[topic.name], layout.days[topic.name] = _replicas(found), _days(policy, topic.days)
+            layout.replicas[topic.name], layout.days[topic.name] = _replicas(found), _days(config, topic.days)
             _check_access(section, topic.name, found, {"READ", "WRITE"})
             if _replicas(found) < topic.replicas:
                 section.warn(f"{topic.name} has fewer replicas than the input's {topic.replicas}; reassign it to more")
-            if not policy:
+            if not config:
                 unknown.append(topic.name)
                 continue
-            limits[topic.name] = policy.size_limit
-            _check_policy(section, topic, policy, settings)
+            limits[topic.name] = config.max_message_bytes
+            _check_config(section, topic, config, settings)
             if len(section.findings) == before:
-                section.ok(f"{topic.name}: {_shape(found)}, {_keeping(policy)}")
+                section.ok(f"{topic.name}: {_shape(found)}, {_keeping(config)}")
     if missing:
         _check_creation(section, admin, missing, settings.kafka.bootstrap_servers)
     if unknown:
@@ -60,16 +60,16 @@ def check_topics(section: Section, admin: KafkaAdminClient, settings: Settings, 
     return layout
 
 
-def _keeping(policy: Policy) -> str:
-    if policy.keeps_ms is not None:
-        return f"keeps {duration(policy.keeps_ms / 1000)}"
-    return "compacted" if policy.compacted else "no time limit"
+def _keeping(config: TopicConfig) -> str:
+    if config.keeps_ms is not None:
+        return f"keeps {duration(config.keeps_ms / 1000)}"
+    return "compacted" if config.compacted else "no time limit"
 
 
-def _days(policy: Policy | None, otherwise: float | None) -> float | None:
-    if not policy:
+def _days(config: TopicConfig | None, otherwise: float | None) -> float | None:
+    if not config:
         return otherwise
-    return None if policy.keeps_ms is None else policy.keeps_ms / DAY_MS
+    return None if config.keeps_ms is None else config.keeps_ms / DAY_MS
 
 
 def _replicas(found: dict[str, Any]) -> int:
@@ -80,18 +80,18 @@ def _shape(found: dict[str, Any]) -> str:
     return f"{counted(len(found['partitions']), 'partition')}, {counted(_replicas(found), 'replica')}"
 
 
-def _check_input(section: Section, name: str, found: dict[str, Any], policy: Policy | None, brokers: int) -> None:
+def _check_input(section: Findings, name: str, found: dict[str, Any], config: TopicConfig | None, brokers: int) -> None:
     scorers = counted(len(found["partitions"]), "scorer")
-    keeping = f", {_keeping(policy)}" if policy else ""
+    keeping = f", {_keeping(config)}" if config else ""
     section.ok(f"{name}: {_shape(found)}{keeping}; it has work for up to {scorers}")
     _check_access(section, name, found, {"READ"})
     if _replicas(found) == 1 < brokers:
         section.warn(f"{name} has one replica, and crad's topics copy that; make them yourself with more")
-    if policy and policy.compacted:
+    if config and config.compacted:
         section.warn(f"{name} is compacted, so a scorer that lags misses events; give it cleanup.policy=delete")
 
 
-def _check_access(section: Section, name: str, found: dict[str, Any], needed: set[str]) -> None:
+def _check_access(section: Findings, name: str, found: dict[str, Any], needed: set[str]) -> None:
     allowed = found.get("authorized_operations")  # Brokers before 2.3 do not say.
     if allowed and (lacking := needed - set(allowed)):
         section.fail(f"Kafka does not let crad use {name}; grant it {' and '.join(sorted(lacking)).title()}")
@@ -99,7 +99,7 @@ def _check_access(section: Section, name: str, found: dict[str, Any], needed: se
         section.fail(f"{name} has {counted(len(leaderless), 'partition')} with no leader; bring its brokers back")
 
 
-def _check_policy(section: Section, topic: Topic, policy: Policy, settings: Settings) -> None:
+def _check_config(section: Findings, topic: Topic, config: TopicConfig, settings: Settings) -> None:
     configs = ",".join(f"{name}={value}" for name, value in topic.configs.items())
     mend = (
         f"run:\nkafka-configs.sh --bootstrap-server {settings.kafka.bootstrap_servers} --alter "
@@ -107,23 +107,23 @@ def _check_policy(section: Section, topic: Topic, policy: Policy, settings: Sett
     )
     has_card_numbers = topic.name in (settings.topics.dead_letters, settings.topics.resent)
     if topic.days is None:
-        if policy.keeps_ms is not None or policy.keeps_bytes is not None:
+        if config.keeps_ms is not None or config.keeps_bytes is not None:
             section.fail(f"{topic.name} deletes old records, but holds the only lasting copy of them; {mend}")
-        elif not policy.compacted:
+        elif not config.compacted:
             section.warn(f"{topic.name} is not compacted, so it grows for ever; {mend}")
-    elif policy.compacted:
+    elif config.compacted:
         section.fail(f"{topic.name} is compacted, so it refuses records with no key and drops others; {mend}")
-    elif policy.keeps_ms is not None and policy.keeps_ms < topic.retention_ms:
+    elif config.keeps_ms is not None and config.keeps_ms < topic.retention_ms:
         section.warn(
-            f"{topic.name} {_keeping(policy)}, but the settings ask for {duration(topic.days * 86_400)}; {mend}"
+            f"{topic.name} {_keeping(config)}, but the settings ask for {duration(topic.days * 86_400)}; {mend}"
         )
-    elif has_card_numbers and (policy.keeps_ms is None or policy.keeps_ms > topic.retention_ms):
+    elif has_card_numbers and (config.keeps_ms is None or config.keeps_ms > topic.retention_ms):
         section.warn(f"{topic.name} may hold card numbers, and keeps them over {duration(topic.days * 86_400)}; {mend}")
-    elif policy.keeps_bytes is not None:
-        section.warn(f"{topic.name} keeps only {policy.keeps_bytes:,} bytes a partition, however new; {mend}")
+    elif config.keeps_bytes is not None:
+        section.warn(f"{topic.name} keeps only {config.keeps_bytes:,} bytes a partition, however new; {mend}")
 
 
-def _check_creation(section: Section, admin: KafkaAdminClient, missing: list[Topic], servers: str) -> None:
+def _check_creation(section: Findings, admin: KafkaAdminClient, missing: list[Topic], servers: str) -> None:
     layouts = {each.name: {"num_partitions": each.partitions, "replication_factor": each.replicas} for each in missing}
     try:
         admin.create_topics(layouts, validate_only=True)
@@ -137,7 +137,7 @@ def _check_creation(section: Section, admin: KafkaAdminClient, missing: list[Top
         section.ok(f"the worker will create {', '.join(layouts)}")
 
 
-def _check_size(section: Section, limits: dict[str, int], wanted: int) -> None:
+def _check_size(section: Findings, limits: dict[str, int], wanted: int) -> None:
     name = min(limits, key=limits.__getitem__)
     if limits[name] < SMALLEST_MESSAGE_LIMIT:
         section.fail(f"{name} takes no message over {limits[name]:,} bytes; raise its max.message.bytes to {wanted}")

@@ -1,1 +1,1 @@
-"""From the bytes of records to events, and from scores to messages. Nothing here does IO."""
+"""What an event is: its records, paths, times, values, card numbers and limits. No IO."""

@@ -6,6 +6,9 @@ from typing import Any
 
 import msgspec
 
+UNREADABLE_JSON = (msgspec.DecodeError, RecursionError, UnicodeError)
+
+
 type Tree = dict[str, str | Tree]
 """For each key of an object: the field that it holds, or the keys of the object within."""
 

@@ -1,6 +1,6 @@
 """Kafka records in bulk, and the messages that crad sends."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from enum import StrEnum
 from typing import Any, NamedTuple
@@ -14,6 +14,9 @@ PARTITION, OFFSET, TIMESTAMP, KEY_START, KEY_SIZE, VALUE_START, VALUE_SIZE = ran
 COLUMNS = 7
 SHORTENED_KEY_BYTES = 1024
 WIRE_MAGIC = b"\0"  # Starts a value in the wire format of Confluent's Schema Registry, and never JSON.
+
+Offsets = dict[int, int]
+"""By partition."""
 
 
 class Source(NamedTuple):
@@ -49,25 +52,19 @@ class Records:
         return Records(self.topic, self.data, self.table[rows])
 
     def key(self, row: int) -> bytes | None:
-        start, size = self.table[row, KEY_START : KEY_SIZE + 1].tolist()
-        return None if size < 0 else self.data[start : start + size].tobytes()
+        return self._bytes(*self.table[row, KEY_START : KEY_SIZE + 1].tolist())
 
     def value(self, row: int) -> bytes:
-        start, size = self.table[row, VALUE_START : VALUE_SIZE + 1].tolist()
-        return self.data[start : start + max(size, 0)].tobytes()
+        return self._bytes(*self.table[row, VALUE_START : VALUE_SIZE + 1].tolist()) or b""
 
     def source(self, row: int) -> Source:
         return Source(self.topic, *self.table[row, PARTITION : OFFSET + 1].tolist())
 
-    def each(self) -> Iterator[tuple[tuple[str, int, int], bytes | None, bytes]]:
-        """Each row's source, key and value. It is quicker than asking row by row."""
-        data = self.data.data
-        for partition, offset, _, key_start, key_size, start, size in self.table.tolist():
-            key = None if key_size < 0 else data[key_start : key_start + key_size].tobytes()
-            yield (self.topic, partition, offset), key, data[start : start + max(size, 0)].tobytes()
-
     def refusal(self, row: int, fault: Fault, reason: str) -> Refusal:
         return Refusal(self.source(row), self.key(row), self.value(row), fault, reason, int(self.table[row, TIMESTAMP]))
+
+    def _bytes(self, start: int, size: int) -> bytes | None:
+        return None if size < 0 else self.data[start : start + size].tobytes()
 
 
 class Fault(StrEnum):
@@ -103,3 +100,9 @@ class Message(NamedTuple):
         for name, value in self.headers:
             size += len(name) + len(value)
         return size
+
+
+def records_of(values: Mapping[int, bytes], topic: str = "") -> Records:
+    """Each value's number becomes its offset."""
+    places = np.array([(0, number, 0) for number in values], np.int64)
+    return Records.of(topic, places, [(None, value) for value in values.values()])

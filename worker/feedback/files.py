@@ -6,16 +6,18 @@ import polars as pl
 
 from crad_models import Label
 from worker.errors import CradError
-from worker.feedback.message import Feedback, Source
+from worker.feedback.message import Feedback, VerdictSource
 from worker.files.cells import is_label, read_ids, read_labels, read_times, texts
-from worker.files.key_columns import find_label
 from worker.files.number_text import words
-from worker.files.roles import Role, guess_role
 from worker.files.table import Table
+from worker.schema_discovery.key_columns import find_label
+from worker.schema_discovery.roles import ColumnRole, guess_role
 from worker.settings import EventSettings
 
 
-def read_verdicts(table: Table, settings: EventSettings, source: Source | None, analyst: str | None) -> list[Feedback]:
+def read_verdicts(
+    table: Table, settings: EventSettings, source: VerdictSource | None, analyst: str | None
+) -> list[Feedback]:
     """Rows with no label are passed over. `source` and `analyst` serve where a row has none of its own."""
     id_field = table.find(settings.id_field) or table.find("event_id")
     if not id_field:
@@ -34,11 +36,11 @@ def read_verdicts(table: Table, settings: EventSettings, source: Source | None, 
     ]
 
 
-def _labels(table: Table, settings: EventSettings, source: Source | None) -> pl.Series:
+def _labels(table: Table, settings: EventSettings, source: VerdictSource | None) -> pl.Series:
     if label_field := find_label(table, settings) or table.find("label"):
         return pl.Series(read_labels(table, label_field))
     for column in table.frame:
-        if guess_role(column) is Role.LABEL_LIKE and is_label(column).any():
+        if guess_role(column) is ColumnRole.LABEL_LIKE and is_label(column).any():
             raise CradError(f"{table.path}: if `{column.name}` holds the verdicts, name it `label`; if not, remove it")
     if source == "chargeback" or (_sources(table, None) == "chargeback").fill_null(False).all():
         return pl.repeat(int(Label.FRAUD), len(table), eager=True)
@@ -53,9 +55,9 @@ def _optional(table: Table, name: str, default: str | None) -> pl.Series:
     return pl.repeat(default, len(table), dtype=pl.String, eager=True)
 
 
-def _sources(table: Table, default: Source | None) -> pl.Series:
+def _sources(table: Table, default: VerdictSource | None) -> pl.Series:
     sources = words(_optional(table, "source", default)).alias("source")
-    table.refuse(sources, ~sources.is_in(get_args(Source)).fill_null(True), "a source is analyst or chargeback")
+    table.refuse(sources, ~sources.is_in(get_args(VerdictSource)).fill_null(True), "a source is analyst or chargeback")
     return sources
 
 

@@ -9,11 +9,11 @@ from typing import Any
 
 from msgspec.structs import replace
 
+from worker.feature_log.id_hash import HashFilter, hash_texts
+from worker.feature_log.reader import FeatureLogReader, LoggedEvents
 from worker.feedback.ledger import Ledger
 from worker.feedback.reading import values_at
-from worker.feedback.verdict import Verdict, weigh
-from worker.history.hashing import Wanted, hash_texts
-from worker.history.log import FeatureLog, Scored
+from worker.feedback.verdict import Verdict, merge_verdicts
 from worker.settings import LabelSettings
 
 _BATCH = 2000
@@ -30,25 +30,25 @@ class Join:
         self._count = count
         self.unsearched = set(ledger.store.ids("new"))
         self._unmatched = {*ledger.store.ids("unmatched"), *ledger.store.ids("enclosed")}
-        self._wanted: Wanted | None = None
+        self._wanted: HashFilter | None = None
 
-    def hear(self, verdicts: list[Verdict]) -> int:
+    def add(self, verdicts: list[Verdict]) -> int:
         """Stores them, and says how many changed what was known."""
         known, news = self._ledger.get([each.event_id for each in verdicts]), 0
         changes: dict[str, Verdict] = {}
         for heard in verdicts:
-            if stored := weigh(changes.get(heard.event_id) or known.get(heard.event_id), heard):
+            if stored := merge_verdicts(changes.get(heard.event_id) or known.get(heard.event_id), heard):
                 changes[heard.event_id] = stored
                 news += 1
         self._write(changes)
         self._tell(it for each, it in changes.items() if it.stage == "joined" and it.label != known[each].label)
         return news
 
-    def match(self, scored: Iterable[Scored]) -> None:
+    def match(self, scored: Iterable[LoggedEvents]) -> None:
         found: _Found = {}
         for rows, hashes, *_ in scored:
             if self._wanted is None:
-                self._wanted = Wanted(hash_texts(self.unsearched | self._unmatched))
+                self._wanted = HashFilter(hash_texts(self.unsearched | self._unmatched))
             for row in self._wanted.among(hashes).tolist():
                 event_id = rows.ids[row].decode(errors="replace")
                 if event_id in self.unsearched or event_id in self._unmatched:
@@ -62,7 +62,7 @@ class Join:
                 found = {}
         self._join(found)
 
-    def search(self, log: FeatureLog) -> None:
+    def search(self, log: FeatureLogReader) -> None:
         self.match(log.find(hash_texts(self.unsearched)))
         for ids in _batches(self.unsearched):
             absent = self._ledger.get(ids).items()

@@ -8,16 +8,15 @@ from collections.abc import Mapping, Sequence
 from worker.events.records import Message
 from worker.feedback.store import LabelStore
 from worker.feedback.verdict import Verdict, read_verdict, write_verdict
-from worker.stream.outbox import Outbox
-from worker.stream.reader import Reader
-from worker.stream.stored import sound
+from worker.stream.producer import ReliableProducer
+from worker.stream.reader import TopicReader, skip_damaged
 
 
 class Ledger:
-    def __init__(self, store: LabelStore, reader: Reader, outbox: Outbox, most_per_label: int) -> None:
+    def __init__(self, store: LabelStore, reader: TopicReader, producer: ReliableProducer, most_per_label: int) -> None:
         self.store = store
         self._reader = reader
-        self._outbox = outbox
+        self._producer = producer
         self._most = most_per_label
         self._position = store.position()
         self._catch_up()
@@ -33,7 +32,7 @@ class Ledger:
         """Returns once both Kafka and Redis hold them. None removes a verdict."""
         if changes:
             topic = self._reader.topic
-            self._outbox.deliver(
+            self._producer.deliver(
                 Message(topic, each.encode(), write_verdict(verdict) if verdict else None)
                 for each, verdict in changes.items()
             )
@@ -48,7 +47,7 @@ class Ledger:
                 if record.value is None:
                     latest[each] = None
                     continue
-                for verdict in sound([record], read_verdict):
+                for verdict in skip_damaged([record], read_verdict):
                     if (known := latest.get(each)) and known.progress > verdict.progress:
                         overtaken[each] = known  # A trainer that stalled and lost its lease wrote this late.
                     else:

@@ -9,7 +9,7 @@ from worker.events.records import Message
 from worker.events.values import LONGEST_ID
 
 LabelName = Literal["fraud", "legit", "low_risk"]
-Source = Literal["analyst", "chargeback"]
+VerdictSource = Literal["analyst", "chargeback"]
 Time = Annotated[
     Annotated[str, Meta(max_length=64)] | float,
     Meta(description="ISO 8601, in UTC unless it says otherwise; or epoch seconds or ms"),
@@ -21,7 +21,9 @@ class Feedback(msgspec.Struct, omit_defaults=True):
 
     event_id: Annotated[str, Meta(min_length=1, max_length=LONGEST_ID)] | int
     label: LabelName
-    source: Annotated[Source | None, Meta(description="By default analyst. A chargeback outranks an analyst.")] = None
+    source: Annotated[
+        VerdictSource | None, Meta(description="By default analyst. A chargeback outranks an analyst.")
+    ] = None
     analyst: Annotated[str, Meta(max_length=256)] | int | None = None
     labelled_at: Time | None = None
     event_time: Time | None = None

@@ -9,12 +9,12 @@ import numpy as np
 from kafka.consumer.fetcher import ConsumerRecord
 
 from crad_models import Schema
+from worker.decoding.decoder import EventDecoder
 from worker.events.cards import mask_value
-from worker.events.decoding import UNREADABLE_JSON, EventDecoder
-from worker.events.feature_log import Arrays, by_name
-from worker.events.loose import records_of
-from worker.events.records import OFFSET, Fault, Refusal, Source
+from worker.events.paths import UNREADABLE_JSON
+from worker.events.records import OFFSET, Fault, Refusal, Source, records_of
 from worker.events.times import from_texts
+from worker.feature_log.records import Arrays, by_name
 from worker.feedback.message import Feedback
 from worker.feedback.verdict import Values, Verdict
 

@@ -11,11 +11,10 @@ from typing import Any, get_args
 import msgspec
 
 from worker.errors import UnavailableError
+from worker.events.records import Offsets
 from worker.feedback.message import LabelName
-from worker.feedback.verdict import Stage, Verdict, read_verdict, write_verdict
+from worker.feedback.verdict import JoinStage, Verdict, read_verdict, write_verdict
 from worker.storage.connection import Storage
-
-Offsets = dict[int, int]
 
 LABELS: tuple[LabelName, ...] = get_args(LabelName)
 SETS = (*LABELS, "new", "unmatched")
@@ -77,7 +76,7 @@ class LabelStore:
         with self._storage.client() as client:
             return [each.decode() for each in client.zrange(self._sets[name], 0, -1 - but_newest)]
 
-    def waiting_since(self, stage: Stage, time: datetime) -> list[str]:
+    def waiting_since(self, stage: JoinStage, time: datetime) -> list[str]:
         with self._storage.client() as client:
             return [each.decode() for each in client.zrangebyscore(self._sets[stage], "-inf", time.timestamp())]
 

@@ -6,12 +6,12 @@ from typing import Literal
 import msgspec
 from msgspec.structs import replace
 
-from worker.feedback.message import LabelName, Source
-from worker.formats import Versioned, read_stored
+from worker.feedback.message import LabelName, VerdictSource
+from worker.versioning import Versioned, read_stored
 
 Values = dict[str, float | str]
 
-Stage = Literal["new", "unmatched", "enclosed", "joined"]
+JoinStage = Literal["new", "unmatched", "enclosed", "joined"]
 """`new`: the feature log has yet to be searched. `unmatched`: it was, so only an event still to come can match.
 `enclosed`: so too, but until one does, the event that came with the verdict serves.
 """
@@ -25,12 +25,12 @@ class Verdict(Versioned):
 
     event_id: str
     label: LabelName
-    source: Source
+    source: VerdictSource
     analyst: str | None
     labelled_at: datetime
     event_time: datetime | None
     changed_at: datetime
-    stage: Stage = "new"
+    stage: JoinStage = "new"
     values: Values | None = None
     alerted: bool = False
     entities: dict[str, int] = msgspec.field(default_factory=dict)
@@ -54,12 +54,12 @@ class Verdict(Versioned):
         return self.rank, self.stage == "joined"
 
 
-def weigh(known: Verdict | None, heard: Verdict) -> Verdict | None:
+def merge_verdicts(known: Verdict | None, heard: Verdict) -> Verdict | None:
     """What to store now, or None if nothing changes. An outranked verdict can still bring the event's values."""
     if known is None:
         return heard
     winner = heard if heard.rank >= known.rank else known
-    stage: Stage = "enclosed" if known.stage == "unmatched" and heard.values else known.stage
+    stage: JoinStage = "enclosed" if known.stage == "unmatched" and heard.values else known.stage
     stored = replace(
         winner, stage=stage, values=known.values or heard.values, alerted=known.alerted, changed_at=known.changed_at
     )

@@ -1,1 +1,1 @@
-"""Reading, fitting on and scoring users' files."""
+"""Reading and writing users' tables."""

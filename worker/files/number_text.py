@@ -1,10 +1,10 @@
-"""Numbers as files spell them."""
+"""Numbers as files spell them. Once decimal commas and grouping are undone, they are read as the stream reads them."""
 
 import numpy as np
 import polars as pl
 
 from crad_models.features import Texts
-from worker.events.values import BOOLEANS, NO_NUMBER
+from worker.events.values import LONGEST_SPELLING, NOT_A_NUMBER, spelled_numbers
 from worker.files.table import Table
 
 
@@ -35,10 +35,12 @@ def parse_numbers(table: Table, column: pl.Series) -> tuple[pl.Series, pl.Series
     if values.null_count() == column.null_count():
         return values, pl.repeat(False, len(column), eager=True)
     sure = table.shows(column, SURE_DECIMAL_COMMA if table.decimal_comma else SURE_DECIMAL_POINT)
-    spelled = _ungrouped(words(text), r"[\s',]" if sure else r"[\s']")
-    values = spelled.cast(pl.Float64, strict=False).fill_nan(None)
-    values = values.fill_null(spelled.replace_strict(BOOLEANS, default=None, return_dtype=pl.Float64))
-    return values, values.is_null() & ~spelled.is_in(NO_NUMBER).fill_null(True)
+    rest = values.is_null() & column.is_not_null()
+    plain = _ungrouped(words(text.filter(rest)), r"[\s',]" if sure else r"[\s']")
+    plain = plain.replace("nan", "").str.head(LONGEST_SPELLING + 1)  # Only in a file does NaN mean a missing value.
+    values.scatter(rest.arg_true(), pl.Series(spelled_numbers(as_bytes(plain))))
+    unreadable = rest & values.eq_missing(NOT_A_NUMBER)
+    return values.fill_nan(None).set(unreadable, None), unreadable
 
 
 def in_doubt(table: Table, column: pl.Series) -> pl.Series:

@@ -14,23 +14,21 @@ import msgspec
 
 from crad_models.archive import unpack
 from worker.events.records import Message
-from worker.formats import DamagedError, NewerError
 from worker.registry.catalogue import Catalogue
 from worker.registry.store import ModelStore, read_catalogue
 from worker.settings import Settings
-from worker.stream.outbox import Outbox
-from worker.stream.reader import Reader
+from worker.stream.producer import ReliableProducer
+from worker.stream.reader import TopicReader
+from worker.stream.topics import in_pieces
+from worker.versioning import DamagedError, NewerError
 
 log = logging.getLogger(__name__)
 
-_KEY_BYTES = 512
-
 
 class Backup:
-    def __init__(self, settings: Settings, size_limit: int) -> None:
+    def __init__(self, settings: Settings) -> None:
         self._settings = settings
         self._store = ModelStore(settings.redis, settings.refit.keep_models)
-        self._part_size = size_limit - _KEY_BYTES
         self._agreed: int | None = None
 
     def reconcile(self) -> None:
@@ -52,12 +50,12 @@ class Backup:
                 live = self._store.change(lambda catalogue: catalogue.absorb(copy), blobs)
             gone = {*copies, *(_versions(copy) - _versions(live))}
             self._save(live, _versions(live) - blobs.keys(), [key for name in gone for key in parts.get(name, ())])
-        if damaged := {each: blobs[each] for each in _versions(live) & blobs.keys() if not self._sound(each)}:
+        if damaged := {each: blobs[each] for each in _versions(live) & blobs.keys() if not self._intact(each)}:
             self._store.restore(live, damaged)
             log.warning("Redis held damaged files of %s; they are restored from Kafka", ", ".join(damaged))
         self._agreed = live.revision
 
-    def _sound(self, version: str) -> bytes | None:
+    def _intact(self, version: str) -> bytes | None:
         """Its file, unless that is damaged or has been pruned. A later release's file is copied as it is."""
         try:
             with suppress(NewerError):
@@ -70,7 +68,7 @@ class Backup:
         """A key is the input topic, a name, a part's number and the count of parts."""
         parts: defaultdict[str, dict[bytes, bytes]] = defaultdict(dict)
         prefix = f"{self._settings.topics.input} ".encode()
-        with closing(Reader(self._settings.kafka, self._settings.topics.models)) as reader:
+        with closing(TopicReader(self._settings.kafka, self._settings.topics.models)) as reader:
             for record in reader.everything():
                 if record.key and record.key.startswith(prefix) and record.key.count(b" ") == 3:
                     found = parts[record.key.split()[1].decode()]
@@ -81,18 +79,17 @@ class Backup:
 
     def _save(self, catalogue: Catalogue, new: set[str], outdated: list[bytes]) -> None:
         """Files go first, so that a catalogue in the topic never names one that is not there yet."""
-        with closing(Outbox(self._settings.kafka)) as outbox:
+        with closing(ReliableProducer(self._settings.kafka)) as producer:
             for version in new:
-                outbox.send(self._parts(version, self._sound(version) or b""))
-            outbox.deliver([])
-            outbox.deliver(self._parts(f"catalogue-{catalogue.revision}", msgspec.json.encode(catalogue)))
-            outbox.deliver(Message(self._settings.topics.models, key, None) for key in outdated)
+                producer.send(self._parts(version, self._intact(version) or b""))
+            producer.deliver([])
+            producer.deliver(self._parts(f"catalogue-{catalogue.revision}", msgspec.json.encode(catalogue)))
+            producer.deliver(Message(self._settings.topics.models, key, None) for key in outdated)
 
     def _parts(self, name: str, data: bytes) -> Iterator[Message]:
-        topics, starts = self._settings.topics, range(0, len(data), self._part_size)
-        for number, start in enumerate(starts):
-            key = f"{topics.input} {name} {number:06d} {len(starts)}".encode()
-            yield Message(topics.models, key, data[start : start + self._part_size])
+        topics, pieces = self._settings.topics, in_pieces(data, self._settings.kafka)
+        for number, piece in enumerate(pieces.values()):
+            yield Message(topics.models, f"{topics.input} {name} {number:06d} {len(pieces)}".encode(), bytes(piece))
 
 
 def _versions(catalogue: Catalogue) -> set[str]:

@@ -6,15 +6,15 @@ from typing import Literal
 import msgspec
 
 from worker.errors import CradError
-from worker.formats import Versioned
+from worker.versioning import Versioned
 
 _MOST_REFITS = 100
 
 Origin = Literal["file", "refit", "cold start"]
-Outcome = Literal["promoted", "awaiting approval", "kept", "refused", "failed"]
+RefitOutcome = Literal["promoted", "awaiting approval", "kept", "refused", "failed"]
 
 
-class Entry(msgspec.Struct):
+class ModelEntry(msgspec.Struct):
     version: str
     origin: Origin
     stored_at: datetime
@@ -30,10 +30,10 @@ class Figure(msgspec.Struct, array_like=True):
     challenger: float
 
 
-class Refit(msgspec.Struct):
+class RefitRecord(msgspec.Struct):
     started_at: datetime
     trigger: str
-    outcome: Outcome
+    outcome: RefitOutcome
     reason: str
     champion: str
     challenger: str | None = None
@@ -48,10 +48,10 @@ class Catalogue(Versioned):
     """
 
     revision: int = 0
-    models: list[Entry] = msgspec.field(default_factory=list)
+    models: list[ModelEntry] = msgspec.field(default_factory=list)
     served: list[str] = msgspec.field(default_factory=list)
     held: bool = False
-    refits: list[Refit] = msgspec.field(default_factory=list)
+    refits: list[RefitRecord] = msgspec.field(default_factory=list)
 
     @property
     def serving(self) -> str | None:
@@ -65,7 +65,7 @@ class Catalogue(Versioned):
         waits = newest and not newest.rolled_back and newest.version in {each.challenger for each in passed}
         return newest.version if newest and waits else None
 
-    def entry(self, version: str) -> Entry:
+    def entry(self, version: str) -> ModelEntry:
         for entry in self.models:
             if entry.version == version:
                 return entry
@@ -73,7 +73,7 @@ class Catalogue(Versioned):
 
     def add(self, version: str, origin: Origin) -> None:
         if all(entry.version != version for entry in self.models):
-            self.models.append(Entry(version, origin, datetime.now(UTC)))
+            self.models.append(ModelEntry(version, origin, datetime.now(UTC)))
 
     def serve(self, version: str) -> None:
         self.entry(version).rolled_back = self.held = False

@@ -10,11 +10,11 @@ from crad_models.archive import unpack
 from crad_models.description import Description
 from crad_models.errors import ModelError, NewerModelError
 from worker.errors import UnavailableError
-from worker.formats import DamagedError, NewerError, read_stored
 from worker.registry.catalogue import Catalogue
 from worker.settings import RedisSettings
 from worker.storage.connection import Storage
 from worker.storage.lease import Lease
+from worker.versioning import DamagedError, NewerError, read_stored
 
 NO_MODEL = "no model is published; run `crad fit FILE --publish`"
 
@@ -23,7 +23,7 @@ def read_catalogue(data: bytes | None) -> Catalogue:
     return read_stored(data, Catalogue, "a catalogue of models", msgspec.json) if data else Catalogue()
 
 
-def last_sound[Opened](served: Sequence[str], open_model: Callable[[str], Opened]) -> Opened:
+def last_intact[Opened](served: Sequence[str], open_model: Callable[[str], Opened]) -> Opened:
     """Opens the serving model or, if that is damaged, the one before, which the workers that run have kept."""
     problems = []
     for version in reversed(served):

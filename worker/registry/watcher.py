@@ -5,10 +5,10 @@ from threading import Event, Thread
 
 from crad_models import Model, load_model
 from worker.errors import UnavailableError
-from worker.formats import DamagedError, NewerError
 from worker.registry.backup import Backup
-from worker.registry.store import ModelStore, last_sound
-from worker.telemetry.logs import Complaints
+from worker.registry.store import ModelStore, last_intact
+from worker.telemetry.logs import ProblemLog
+from worker.versioning import DamagedError, NewerError
 
 log = logging.getLogger(__name__)
 
@@ -37,12 +37,12 @@ class ModelWatcher:
         """A model that cannot be used ends no worker, so a rollback is all the mend it takes."""
         served = self._store.catalogue().served
         try:
-            return last_sound(served, self._load)
+            return last_intact(served, self._load)
         except (DamagedError, NewerError) as error:
             raise UnavailableError(str(error)) from error
 
     def _follow(self, stop: Event) -> None:
-        about_backup, about_model = Complaints(log), Complaints(log)
+        about_backup, about_model = ProblemLog(log), ProblemLog(log)
         while not stop.wait(_CHECK_SECONDS):
             with about_backup.caught("the models have no current backup"):
                 self._backup.reconcile()  # First, so that wiping Redis cannot lose a model that has served.

@@ -1,7 +1,7 @@
 """All sections together, and reading them from a file and from variables."""
 
 from pathlib import Path
-from typing import Literal
+from typing import Literal, Self
 
 from pydantic import (
     Field,
@@ -52,6 +52,9 @@ class Settings(BaseSettings):
     log_level: Literal["debug", "info", "warning", "error"] = "info"
     log_format: Literal["auto", "json", "text"] = "auto"
     shutdown_seconds: float = Field(default=20, gt=0, le=3600)
+
+    def with_message_limit(self, limit: int) -> Self:
+        return self.model_copy(update={"kafka": self.kafka.with_message_limit(limit)})
 
     @classmethod
     def settings_customise_sources(

@@ -15,6 +15,8 @@ from worker.settings.base import Section
 
 SMALLEST_MESSAGE_LIMIT = 16_384
 
+_FRAMING_BYTES = 1024  # Kafka's limit counts the batch's and the record's framing too.
+
 _ANY_CASE = BeforeValidator(lambda given: given.upper() if isinstance(given, str) else given)
 
 
@@ -37,6 +39,22 @@ class KafkaSettings(Section):
     sasl_username: str | None = None
     sasl_password: SecretStr | None = None
     sasl_token_hook: str | None = None
+    _topic_limit: int = 2**31
+
+    @property
+    def message_limit(self) -> int:
+        """`max_message_bytes`, or less once `prepare_topics` has found a topic that takes less."""
+        return min(self.max_message_bytes, self._topic_limit)
+
+    @property
+    def size_limit(self) -> int:
+        """The most bytes of key, value and headers in one message."""
+        return self.message_limit - _FRAMING_BYTES
+
+    def with_message_limit(self, limit: int) -> Self:
+        copy = self.model_copy()
+        copy._topic_limit = limit
+        return copy
 
     @property
     def protocol(self) -> str:

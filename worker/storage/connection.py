@@ -9,11 +9,11 @@ from redis.backoff import NoBackoff
 from redis.retry import Retry
 
 from worker.errors import CradError, UnavailableError
-from worker.formats import refuse_newer
 from worker.settings import RedisSettings
+from worker.versioning import refuse_newer
 
 _LAYOUT = 1
-_PATIENCE_SECONDS = 5
+_TIMEOUT_SECONDS = 5
 
 
 class Storage:
@@ -28,8 +28,8 @@ class Storage:
         try:
             self._redis = redis.Redis.from_url(
                 settings.url.get_secret_value(),
-                socket_timeout=_PATIENCE_SECONDS,
-                socket_connect_timeout=_PATIENCE_SECONDS,
+                socket_timeout=_TIMEOUT_SECONDS,
+                socket_connect_timeout=_TIMEOUT_SECONDS,
                 retry=Retry(NoBackoff(), 1),
                 **{name: value for name, value in given.items() if value},
             )

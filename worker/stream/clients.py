@@ -17,7 +17,7 @@ from worker.settings import KafkaSettings
 from worker.stream.internals import Network
 from worker.stream.security import security_options
 
-PATIENCE_MS = 5000
+TIMEOUT_MS = 5000
 """How long any one call may block, so that a worker notices SIGTERM even while the broker is away."""
 
 
@@ -28,7 +28,7 @@ def connect[Client](client: Callable[..., Client], settings: KafkaSettings, **op
             bootstrap_servers=[server.strip() for server in settings.bootstrap_servers.split(",")],
             api_version=tuple(map(int, version.split("."))) if version else None,
             client_id="crad",
-            bootstrap_timeout_ms=PATIENCE_MS,
+            bootstrap_timeout_ms=TIMEOUT_MS,
             reconnect_backoff_max_ms=1000,
             kafka_client=network,
             **security_options(settings),

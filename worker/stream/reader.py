@@ -1,7 +1,8 @@
 """Reads stretches of a topic by offset, without joining a consumer group."""
 
+import logging
 import time
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from typing import NamedTuple
 
@@ -11,13 +12,13 @@ from kafka.consumer.fetcher import ConsumerRecord
 from kafka.errors import KafkaError, RetriableError
 
 from worker.errors import CradError, UnavailableError
-from worker.events.records import Records
+from worker.events.records import Offsets, Records
 from worker.settings import KafkaSettings
-from worker.stream.clients import PATIENCE_MS, connect, unreachable
+from worker.stream.clients import TIMEOUT_MS, connect, unreachable
 from worker.stream.internals import Consumer
+from worker.versioning import DamagedError, NewerError
 
-Offsets = dict[int, int]
-Pulse = Callable[[], None]
+Heartbeat = Callable[[], None]
 
 _FETCH_BYTES = 8 * 2**20
 _USUAL_RECORD_LIMIT = 2**20
@@ -26,35 +27,37 @@ _MOST_RECORDS = 5000
 _SILENT_SECONDS = 20
 
 
-class Stretch(NamedTuple):
+class Chunk(NamedTuple):
     """Records, and where in each partition reading goes on after them."""
 
     records: list[ConsumerRecord]
     after: Offsets
 
 
-class Reader:
-    """`pulse` is called between polls. It may raise, to end a long read. `group` only holds offsets."""
+class TopicReader:
+    """`heartbeat` is called between polls. It may raise, to end a long read. `group` only holds offsets."""
 
-    def __init__(self, settings: KafkaSettings, topic: str, group: str | None = None, pulse: Pulse = lambda: None):
+    def __init__(
+        self, settings: KafkaSettings, topic: str, group: str | None = None, heartbeat: Heartbeat = lambda: None
+    ):
         self.topic = topic
         self._settings = settings
-        self._pulse = pulse
+        self._heartbeat = heartbeat
         self._consumer = connect(
             Consumer,
             settings,
             group_id=group,
             fetch_max_wait_ms=10,  # A fetch that waits at the topic's end would hold up the next request.
             fetch_max_bytes=_FETCH_BYTES,
-            request_timeout_ms=3 * PATIENCE_MS,
+            request_timeout_ms=3 * TIMEOUT_MS,
         )
 
     def extent(self) -> dict[int, range]:
         """The offsets that each partition holds now."""
         with self._errors():
             partitions = self._partitions()
-            starts = self._consumer.beginning_offsets(partitions, PATIENCE_MS)
-            ends = self._consumer.end_offsets(partitions, PATIENCE_MS)
+            starts = self._consumer.beginning_offsets(partitions, TIMEOUT_MS)
+            ends = self._consumer.end_offsets(partitions, TIMEOUT_MS)
         return {each.partition: range(starts[each], ends[each]) for each in partitions}
 
     def since(self, offsets: Mapping[int, int]) -> dict[int, range]:
@@ -66,7 +69,7 @@ class Reader:
             for partition, span in self.extent().items()
         }
 
-    def read(self, spans: Mapping[int, range]) -> Iterator[Stretch]:
+    def read(self, spans: Mapping[int, range]) -> Iterator[Chunk]:
         """Each partition in order. Offsets that retention or compaction has removed are passed over."""
         left = {TopicPartition(self.topic, partition): span for partition, span in spans.items() if span}
         after = {partition: span.start for partition, span in spans.items()}
@@ -74,7 +77,7 @@ class Reader:
             self._aim(left)
         progressed = time.monotonic()
         while left:
-            self._pulse()
+            self._heartbeat()
             with self._errors():
                 polled = self._consumer.poll(_POLL_MS, min(_MOST_RECORDS, sum(map(len, left.values()))))
             records = [record for each, found in polled.items() for record in found if record.offset in left[each]]
@@ -86,7 +89,7 @@ class Reader:
                         self._consumer.pause(each)
                         del left[each]
             if after != before:
-                yield Stretch(records, dict(after))
+                yield Chunk(records, dict(after))
                 progressed = time.monotonic()
             elif time.monotonic() - progressed > _SILENT_SECONDS:
                 raise unreachable(self._settings)
@@ -103,19 +106,19 @@ class Reader:
 
     def committed(self) -> Offsets:
         with self._errors():
-            found = {each: self._consumer.committed(each, timeout_ms=PATIENCE_MS) for each in self._partitions()}
+            found = {each: self._consumer.committed(each, timeout_ms=TIMEOUT_MS) for each in self._partitions()}
         return {each.partition: offset for each, offset in found.items() if offset is not None}
 
     def commit(self, offsets: Offsets) -> None:
         marks = {TopicPartition(self.topic, each): OffsetAndMetadata(at, "", -1) for each, at in offsets.items()}
         with self._errors():
-            self._consumer.commit(marks, PATIENCE_MS)
+            self._consumer.commit(marks, TIMEOUT_MS)
 
     def close(self) -> None:
         self._consumer.close(autocommit=False, timeout_ms=1000)
 
     def _partitions(self) -> list[TopicPartition]:
-        numbers = self._consumer.partitions_within(self.topic, PATIENCE_MS)
+        numbers = self._consumer.partitions_within(self.topic, TIMEOUT_MS)
         if not numbers:
             raise UnavailableError(f"the topic {self.topic} does not exist, or crad may not read it")
         return [TopicPartition(self.topic, number) for number in sorted(numbers)]
@@ -143,10 +146,10 @@ class Reader:
             raise CradError(f"cannot read the topic {self.topic}: {error}") from error
 
 
-class Follower:
+class TopicFollower:
     """Reads what has been added to a topic, from where its group left off."""
 
-    def __init__(self, reader: Reader) -> None:
+    def __init__(self, reader: TopicReader) -> None:
         self._reader = reader
         self._after = reader.committed()
 
@@ -159,3 +162,21 @@ class Follower:
     def commit(self) -> None:
         if self._after:
             self._reader.commit(self._after)
+
+
+log = logging.getLogger(__name__)
+
+
+def skip_damaged[Found](records: Iterable[ConsumerRecord], read: Callable[[bytes], Found]) -> Iterator[Found]:
+    """One stray record in a topic must not stop learning for as long as the topic keeps it. A newer one must."""
+    for record in records:
+        try:
+            yield read(record.value or b"")
+        except DamagedError as error:
+            log.warning("skipping %s: %s", _place(record), error)
+        except NewerError as error:
+            raise NewerError(f"{_place(record)}: {error}") from None
+
+
+def _place(record: ConsumerRecord) -> str:
+    return f"{record.topic} partition {record.partition} offset {record.offset}"

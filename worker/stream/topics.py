@@ -18,24 +18,24 @@ from kafka.errors import (
 from worker.errors import CradError, UnavailableError
 from worker.events.times import DAY_MS
 from worker.settings import KafkaSettings, Settings
-from worker.stream.clients import PATIENCE_MS, connect, unreachable
+from worker.stream.clients import TIMEOUT_MS, connect, unreachable
 
 log = logging.getLogger(__name__)
 
-_FRAMING_BYTES = 1024  # Kafka's limit counts the batch's and the record's framing too.
+_PIECE_OVERHEAD = 512  # For a key, and for what says where the piece belongs.
 
 
 class NoInputError(UnavailableError):
     """The input topic does not exist, and crad's own take their shape from it."""
 
 
-class Policy(NamedTuple):
+class TopicConfig(NamedTuple):
     """`keeps_ms` and `keeps_bytes` are None where the topic has no such limit."""
 
     compacted: bool
     keeps_ms: int | None
     keeps_bytes: int | None
-    size_limit: int
+    max_message_bytes: int
 
 
 @dataclass(frozen=True)
@@ -66,9 +66,9 @@ class Topic:
         )
 
 
-def prepare_topics(settings: Settings, only: str | None = None) -> int:
-    """Creates those of crad's topics that are missing. Returns how large a message all of them accept."""
-    with closing(connect(KafkaAdminClient, settings.kafka, request_timeout_ms=2 * PATIENCE_MS)) as admin:
+def prepare_topics(settings: Settings, only: str | None = None) -> Settings:
+    """Creates those of crad's topics that are missing. Returns the settings with a size limit that all accept."""
+    with closing(connect(KafkaAdminClient, settings.kafka, request_timeout_ms=2 * TIMEOUT_MS)) as admin:
         try:
             wanted = [
                 topic for topic in wanted_topics(admin, settings) if topic.name == only or not (only or topic.optional)
@@ -86,14 +86,20 @@ def prepare_topics(settings: Settings, only: str | None = None) -> int:
             limits = [_check(admin, topic) for topic in wanted]
         except RetriableError as error:
             raise unreachable(settings.kafka) from error
-    return min(settings.kafka.max_message_bytes, *filter(None, limits), 2**31) - _FRAMING_BYTES
+    return settings.with_message_limit(min(filter(None, limits), default=settings.kafka.max_message_bytes))
+
+
+def in_pieces(data: bytes | memoryview, settings: KafkaSettings) -> dict[int, memoryview]:
+    """Pieces that each fit in a message, by where they start."""
+    size = settings.size_limit - _PIECE_OVERHEAD
+    return {start: memoryview(data)[start : start + size] for start in range(0, len(data), size)}
 
 
 def describe_topic(admin: KafkaAdminClient, name: str) -> dict[str, Any]:
     return dict(admin.describe_topics([name])[0])
 
 
-def read_policy(admin: KafkaAdminClient, name: str) -> Policy | None:
+def read_config(admin: KafkaAdminClient, name: str) -> TopicConfig | None:
     """None if Kafka does not say."""
     with suppress(KafkaError, KeyError):
         found = admin.describe_configs([ConfigResource("topic", name)], config_filter="all")["topic"][name]
@@ -101,7 +107,7 @@ def read_policy(admin: KafkaAdminClient, name: str) -> Policy | None:
         keeps_ms, keeps_bytes = (
             bound if "delete" in cleanup and (bound := int(found[each]["value"])) >= 0 else None for each in bounds
         )
-        return Policy("compact" in cleanup, keeps_ms, keeps_bytes, int(found["max.message.bytes"]["value"]))
+        return TopicConfig("compact" in cleanup, keeps_ms, keeps_bytes, int(found["max.message.bytes"]["value"]))
     return None
 
 
@@ -148,7 +154,7 @@ def _create(admin: KafkaAdminClient, topic: Topic, settings: KafkaSettings) -> s
 
 def _create_on_use(topic: Topic, settings: KafkaSettings, why: str) -> str | None:
     """Some brokers take no request to create a topic, but make one with their own defaults when it is used."""
-    with closing(connect(KafkaProducer, settings, enable_idempotence=False, max_block_ms=PATIENCE_MS)) as producer:
+    with closing(connect(KafkaProducer, settings, enable_idempotence=False, max_block_ms=TIMEOUT_MS)) as producer:
         try:
             producer.partitions_for(topic.name)
         except KafkaError:
@@ -159,9 +165,9 @@ def _create_on_use(topic: Topic, settings: KafkaSettings, why: str) -> str | Non
 
 def _check(admin: KafkaAdminClient, topic: Topic) -> int | None:
     """Warns if a topic that someone else made would lose records early. Returns its size limit, if known."""
-    if not (policy := read_policy(admin, topic.name)):
+    if not (config := read_config(admin, topic.name)):
         log.info("cannot read the settings of %s; it should have %s", topic.name, topic.configs)
         return None
-    if (keeps_ms := policy.keeps_ms) is not None and (topic.days is None or keeps_ms < topic.retention_ms):
+    if (keeps_ms := config.keeps_ms) is not None and (topic.days is None or keeps_ms < topic.retention_ms):
         log.warning("%s keeps records for only %g days; give it %s", topic.name, keeps_ms / DAY_MS, topic.configs)
-    return policy.size_limit
+    return config.max_message_bytes

@@ -12,7 +12,7 @@ disable_created_metrics()  # type: ignore[no-untyped-call]
 
 
 @dataclass(frozen=True)
-class Label:
+class MetricLabel:
     """It takes only `values`; or, where those cannot be listed, `bound` says what limits them."""
 
     name: str
@@ -25,7 +25,7 @@ class Metric[Kind: (Counter, Gauge, Histogram)]:
     kind: type[Kind]
     name: str
     meaning: str
-    labels: tuple[Label, ...] = ()
+    labels: tuple[MetricLabel, ...] = ()
     buckets: tuple[float, ...] = ()
 
     def on(self, registry: CollectorRegistry) -> Kind:
@@ -37,23 +37,23 @@ class Metric[Kind: (Counter, Gauge, Histogram)]:
         return made
 
 
-STAGE = Label("stage", ("fetch", "decode", "behaviour", "score", "route", "commit"))
-KIND = Label("kind", ("target", "novel"))
-REASON = Label("reason", tuple(Fault))
-MEMORY = Label("state", ("allocated", "reserved"))
-RECEIPT = Label("outcome", ("stored", "repeated", "refused"))
-OUTCOME = Label("outcome", ("promoted", "awaiting approval", "kept", "refused", "failed"))
-LABEL = Label("label", ("fraud", "legit", "low_risk"))
-SET = Label("set", (*LABEL.values, "new", "unmatched"))
-SOURCE = Label("source", ("analyst", "chargeback"))
-ALERTED = Label("alerted", ("true", "false"))
-ROLE = Label("role", bound="scorer, trainer or both, as the worker runs them")
-FIELD = Label("field", bound="those in the model's schema")
-VERSION = Label("version", bound="one at a time")
-SERVING = Label("serving", bound="one version at a time")
-DEVICE = Label("device", bound="one at a time")
-TOPIC = Label("topic", bound="the input, and that of resent events")
-PARTITION = Label("partition", bound="those that this scorer has now")
+STAGE = MetricLabel("stage", ("fetch", "decode", "behaviour", "score", "route", "commit"))
+KIND = MetricLabel("kind", ("target", "novel"))
+REASON = MetricLabel("reason", tuple(Fault))
+MEMORY = MetricLabel("state", ("allocated", "reserved"))
+RECEIPT = MetricLabel("outcome", ("stored", "repeated", "refused"))
+OUTCOME = MetricLabel("outcome", ("promoted", "awaiting approval", "kept", "refused", "failed"))
+LABEL = MetricLabel("label", ("fraud", "legit", "low_risk"))
+SET = MetricLabel("set", (*LABEL.values, "new", "unmatched"))
+SOURCE = MetricLabel("source", ("analyst", "chargeback"))
+ALERTED = MetricLabel("alerted", ("true", "false"))
+ROLE = MetricLabel("role", bound="scorer, trainer or both, as the worker runs them")
+FIELD = MetricLabel("field", bound="those in the model's schema")
+VERSION = MetricLabel("version", bound="one at a time")
+SERVING = MetricLabel("serving", bound="one version at a time")
+DEVICE = MetricLabel("device", bound="one at a time")
+TOPIC = MetricLabel("topic", bound="the input, and that of resent events")
+PARTITION = MetricLabel("partition", bound="those that this scorer has now")
 
 
 class OfWorker:

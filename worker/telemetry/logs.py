@@ -84,7 +84,7 @@ class Throttle:
         return True
 
 
-class Complaints:
+class ProblemLog:
     """For a step that is tried again and again. `problem` is why it last failed, until it works.
 
     A problem is logged when it begins, and at most once a minute if it comes and goes.

@@ -7,7 +7,7 @@ import torch
 from prometheus_client import CollectorRegistry, Counter, ProcessCollector
 
 from crad_models import AlertKind, Model, Scores
-from worker.events.decoding import Decoded
+from worker.events.batch import Decoded
 from worker.events.records import TIMESTAMP
 from worker.telemetry.catalogue import KIND, REASON, STAGE, OfScorer
 
@@ -27,7 +27,7 @@ class Stopwatch:
         self._add(perf_counter() - self._started)
 
 
-class Metrics:
+class ScorerMetrics:
     def __init__(self) -> None:
         self.registry = registry = CollectorRegistry()
         ProcessCollector(registry=registry)

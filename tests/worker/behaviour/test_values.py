@@ -8,19 +8,19 @@ import pytest
 
 from tests.batches import records_of
 from worker.behaviour.activity import Activity
+from worker.behaviour.entity_events import EntityEvents
+from worker.behaviour.files import EventHistory, read_features, with_usual
+from worker.behaviour.key_checks import KeyCheck, SplitCheck
 from worker.behaviour.keyed_hash import hash_spans, hash_values, key_from
-from worker.behaviour.keying import KeyCheck, SplitCheck
-from worker.behaviour.partition import Partition, Place
-from worker.behaviour.sightings import Sightings
+from worker.behaviour.state.partition import PartitionState, StatePosition
+from worker.behaviour.wording import in_words
+from worker.decoding.decoder import EventDecoder
 from worker.errors import CradError
-from worker.events.decoding import EventDecoder
 from worker.events.records import PARTITION, TIMESTAMP
-from worker.events.wording import in_words
 from worker.files.cells import read_own_features
-from worker.files.features import Past, read_features, with_usual
-from worker.files.inference import infer_schema
 from worker.files.reader import read_table
 from worker.files.table import Table
+from worker.schema_discovery.guess import guess_schema
 from worker.settings import BehaviourSettings, EventSettings
 
 T, DAY, YEAR_2099 = 1_700_000_000, 86_400, 4_070_908_800
@@ -34,7 +34,7 @@ def table(frame):
 
 
 def schema_of(frame, **wanted):
-    return infer_schema(table(frame), EVENTS, BehaviourSettings(**WANTED | wanted)).schema
+    return guess_schema(table(frame), EVENTS, BehaviourSettings(**WANTED | wanted)).schema
 
 
 def values(frame, history=None, **wanted):
@@ -156,10 +156,10 @@ def test_stale_first_events_begin_no_history(stale):
     counts = read_features(table(frame), schema).numbers[:, schema.numbers.index("count(card, 7d)")]
     assert counts[25:] == pytest.approx(70, abs=2)
 
-    seen = Past.read(table(frame), schema, read_own_features(table(frame), schema)).seen
+    seen = EventHistory.read(table(frame), schema, read_own_features(table(frame), schema)).seen
     activity, in_pieces = Activity(schema.behaviour), []
     for start in range(0, 70, 7):
-        in_pieces += activity.take_in(seen[start : start + 7])[0][:, 1].tolist()
+        in_pieces += activity.update(seen[start : start + 7])[0][:, 1].tolist()
         activity = Activity.of(schema.behaviour, activity.since, activity.arrays())
     assert in_pieces == pytest.approx(counts[:70])
 
@@ -169,11 +169,11 @@ def test_a_word_for_nothing_is_no_entity_in_a_file_or_in_the_stream(tmp_path):
     frame = pl.DataFrame({"time": T, "card": nobody + somebody, "shop": "NA", "amount": 1})
     frame.write_csv(tmp_path / "a.csv")
     file, schema, key = read_table(tmp_path / "a.csv"), schema_of(frame, new_values=("shop",)), key_from("a")
-    from_file = Past.read(file, schema, read_own_features(file, schema), key).seen.hashes
+    from_file = EventHistory.read(file, schema, read_own_features(file, schema), key).seen.hashes
     events = (
         EventDecoder(schema).decode(records_of([json.dumps(row).encode() for row in frame.rows(named=True)])).events
     )
-    np.testing.assert_equal(Sightings.of_events(schema, events, key).hashes, from_file)
+    np.testing.assert_equal(EntityEvents.of_events(schema, events, key).hashes, from_file)
     assert (from_file["card"] != 0).tolist() == [False] * len(nobody) + [True] * len(somebody)
     assert from_file["shop"].all(), "Namibia is a value like any other"
 
@@ -185,11 +185,13 @@ def test_an_idle_entity_starts_afresh():
 
 def test_memory_is_freed_of_idle_entities_and_then_of_the_idlest():
     settings = BehaviourSettings(**WANTED, most_entities=2000)
-    partition = Partition(Activity(settings.features()), Place(0, partitions=2), settings, stored=True)
+    partition = PartitionState(Activity(settings.features()), StatePosition(0, partitions=2), settings, stored=True)
 
     def see(cards, seconds):
         keys = np.array(cards, np.uint64)
-        return partition.take_in(Sightings(np.full(len(keys), 1000.0 * seconds), np.ones(len(keys)), {"card": keys}))[0]
+        return partition.update(EntityEvents(np.full(len(keys), 1000.0 * seconds), np.ones(len(keys)), {"card": keys}))[
+            0
+        ]
 
     for step in range(20):
         see(range(1 + 400 * step, 401 + 400 * step), T + step)

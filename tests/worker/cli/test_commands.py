@@ -73,7 +73,7 @@ def test_replay_sends_typed_events_without_their_labels(crad, anywhere):
     Path("a.csv").write_text("event_id;card;amount;count;abroad;label\n007;c1;12,5;3;TRUE;fraud\n008;c1;NA;;false;\n")
     assert crad("replay", "a.csv").status == 2
     assert "Sent 2 events" in crad("replay", "a.csv", "--topic", anywhere.topics.input, "--key", "card").out
-    records = anywhere.outsider.read(anywhere.topics.input)
+    records = anywhere.client.read(anywhere.topics.input)
     assert [each.key() for each in records] == [b"c1", b"c1"]
     assert records[0].value() == b'{"event_id":"007","card":"c1","amount":12.5,"count":3,"abroad":true}'
     assert json.loads(records[1].value())["amount"] is None
@@ -90,7 +90,7 @@ def test_replay_sends_nothing_of_a_file_that_the_serving_model_could_not_score(c
     crad("models", "publish", model_file)
     payments[:5].drop("amount").write_csv("a.csv")
     assert "no column `amount`" in crad("replay", "a.csv", "--topic", embedded.topics.input).error
-    assert embedded.outsider.partitions(embedded.topics.input) == []
+    assert embedded.client.partitions(embedded.topics.input) == []
 
 
 def test_models_list_marks_the_serving_one(crad, embedded, model, model_file):

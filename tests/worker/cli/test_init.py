@@ -6,8 +6,8 @@ from pathlib import Path
 import polars as pl
 import pytest
 
-from worker.files.inference import infer_schema
 from worker.files.reader import read_table
+from worker.schema_discovery.guess import guess_schema
 from worker.settings import EventSettings, load_settings
 
 ODD_NAMES = ["no", "007", "a: b # c", "- [x]", "größe", "null", "a\u2028b", "*x", "=1+1", "it's", "x" * 90 + " y" * 40]
@@ -20,7 +20,7 @@ def test_the_config_gives_the_schema_that_fit_would_infer_whatever_the_names(cra
 
     settings, table = load_settings().events, read_table(Path("a.parquet"))
     assert (settings.numbers, settings.ignore) == (tuple(ODD_NAMES), ('two\n"lines"',))
-    configured, guessed = infer_schema(table, settings), infer_schema(table, EventSettings())
+    configured, guessed = guess_schema(table, settings), guess_schema(table, EventSettings())
     assert (configured.schema, configured.label_field) == (guessed.schema, guessed.label_field)
     assert configured.schema.id_field == "txn_id"
 

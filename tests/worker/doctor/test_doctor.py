@@ -21,7 +21,7 @@ from tests.schema_registry import schema_registry
 from worker.demo.cards import Cards
 from worker.demo.servers import LOOPBACK, child, free_port, wait_for_port
 from worker.demo.traffic import OLD_KINDS, labelled_history
-from worker.doctor.findings import Section
+from worker.doctor.findings import Findings
 from worker.doctor.redis import check_redis
 from worker.registry.store import ModelStore
 from worker.settings import RedisSettings
@@ -45,7 +45,7 @@ def serving(real, model, model_file):
 
 
 def send_over_two_days(deployment, records):
-    producer = Producer(deployment.outsider.options)
+    producer = Producer(deployment.client.options)
     times = time.time() * 1000 - np.linspace(2 * DAY_MS, 0, len(records))
     for (key, value), at in zip(records, times, strict=True):
         producer.produce(deployment.topics.input, value, key, timestamp=int(at))
@@ -53,8 +53,8 @@ def send_over_two_days(deployment, records):
 
 
 def stored(deployment):
-    topics = {name for name in deployment.outsider.admin.list_topics(timeout=10).topics if deployment.name in name}
-    groups = {each.group_id for each in deployment.outsider.admin.list_consumer_groups().result().valid}
+    topics = {name for name in deployment.client.admin.list_topics(timeout=10).topics if deployment.name in name}
+    groups = {each.group_id for each in deployment.client.admin.list_consumer_groups().result().valid}
     keys = {key: deployment.redis().dump(key) for key in deployment.redis().keys(f"{deployment.name}:*")}
     return topics, {each for each in groups if deployment.name in each}, keys
 
@@ -75,7 +75,7 @@ def test_it_changes_nothing_and_foretells_what_a_worker_writes(crad, serving, pa
         serving.send(as_records(payments.head(1)))  # Alone, as on a topic this quiet.
         worker.wait_until(lambda: serving.committed() == 601)
     logged, alerts = (
-        [len(each.value()) for each in serving.outsider.read(topic)]
+        [len(each.value()) for each in serving.client.read(topic)]
         for topic in (serving.topics.scored, serving.topics.alerts)
     )
     for topic, written in ((serving.topics.scored, min(logged)), (serving.topics.alerts, np.mean(alerts))):
@@ -89,7 +89,7 @@ def test_it_changes_nothing_and_foretells_what_a_worker_writes(crad, serving, pa
 @pytest.mark.parametrize(("variable", "value", "alerts"), [("RATE", "0.02", 20_000), ("PER_DAY", "150", 150)])
 def test_it_plans_for_traffic_that_has_yet_to_come(crad, serving, monkeypatch, variable, value, alerts):
     monkeypatch.setenv(f"CRAD_ALERTS__{variable}", value)
-    serving.outsider.create(serving.topics.scored, 2, {"retention.ms": str(200 * DAY_MS)})
+    serving.client.create(serving.topics.scored, 2, {"retention.ms": str(200 * DAY_MS)})
     result = crad("doctor", "--events-per-day", 1_000_000)
     assert result.status == 0
     assert number(result, r"the serving model will raise about ([\d,]+) alerts") == pytest.approx(5000, rel=0.2)
@@ -108,7 +108,7 @@ def test_it_names_each_topic_that_would_lose_records(crad, real):
         topics.dead_letters: {"retention.ms": "-1", "max.message.bytes": "1000"},
         topics.feedback: {"retention.ms": "-1", "retention.bytes": "5000000"},
     }.items():
-        real.outsider.create(name, 1, configs)
+        real.client.create(name, 1, configs)
     result = crad("doctor")
     failures, warnings = ("\n".join(found(result, level)) for level in ("failure", "warning"))
     assert result.status == 1
@@ -126,15 +126,15 @@ def test_it_names_each_topic_that_would_lose_records(crad, real):
 
 def test_it_names_the_rights_that_are_lacking(crad, real):
     real.create_input(1)
-    real.outsider.create(real.topics.alerts, 1, {"retention.ms": "-1"})
+    real.client.create(real.topics.alerts, 1, {"retention.ms": "-1"})
     for topic, operation, permission in (
         (real.topics.alerts, "ALL", "ALLOW"),
         (real.topics.alerts, "WRITE", "DENY"),
         (real.topics.scored, "ALL", "DENY"),
     ):
         rule = AclBinding("TOPIC", topic, "LITERAL", "User:ANONYMOUS", "*", operation, permission)
-        real.outsider.admin.create_acls([rule])[rule].result()
-    while real.outsider.admin.list_topics(real.topics.scored, timeout=10).topics[real.topics.scored].error.code() != 29:
+        real.client.admin.create_acls([rule])[rule].result()
+    while real.client.admin.list_topics(real.topics.scored, timeout=10).topics[real.topics.scored].error.code() != 29:
         time.sleep(0.05)  # Until the broker says TOPIC_AUTHORIZATION_FAILED.
     assert found(crad("doctor"), "failure") == [
         f"Kafka does not let crad use {real.topics.alerts}; grant it Write",
@@ -155,8 +155,8 @@ def test_it_counts_what_retention_took_from_the_group(crad, real, payments):
     real.create_input(1)
     real.send(as_records(payments.head(100)))
     real.committed()  # A new broker sets up its offsets topic.
-    real.outsider.commit(real.name, TopicPartition(real.topics.input, 0, 10))
-    for each in real.outsider.admin.delete_records([TopicPartition(real.topics.input, 0, 40)]).values():
+    real.client.commit(real.name, TopicPartition(real.topics.input, 0, 10))
+    for each in real.client.admin.delete_records([TopicPartition(real.topics.input, 0, 40)]).values():
         each.result()
     assert f"retention removed 30 offsets before the group {real.name}" in crad("doctor").out
 
@@ -273,7 +273,7 @@ def own_redis(tmp_path):
 
 
 def troubles(port):
-    check_redis(section := Section("Redis"), RedisSettings(url=f"redis://{LOOPBACK}:{port}/0"))
+    check_redis(section := Findings("Redis"), RedisSettings(url=f"redis://{LOOPBACK}:{port}/0"))
     return [f"{level}: {text}" for level, text in section.findings if level != "ok"]
 
 

@@ -13,10 +13,10 @@ from tests.scored import NOW, verdict
 from worker.feedback.ledger import Ledger
 from worker.feedback.reading import read_feedback
 from worker.feedback.store import LabelStore
-from worker.feedback.verdict import weigh, write_verdict
+from worker.feedback.verdict import merge_verdicts, write_verdict
 from worker.storage.connection import Storage
-from worker.stream.outbox import Outbox
-from worker.stream.reader import Reader
+from worker.stream.producer import ReliableProducer
+from worker.stream.reader import TopicReader
 
 CARD = "4111111111111111"
 DAY = timedelta(days=1)
@@ -34,7 +34,7 @@ def read(*messages):
 
 
 def settle(verdicts):
-    return reduce(lambda known, heard: weigh(known, heard) or known, verdicts, None)
+    return reduce(lambda known, heard: merge_verdicts(known, heard) or known, verdicts, None)
 
 
 def test_a_chargeback_outranks_analysts_and_else_the_later_word_wins_in_any_order():
@@ -46,14 +46,16 @@ def test_a_chargeback_outranks_analysts_and_else_the_later_word_wins_in_any_orde
 
 def test_a_repeat_changes_nothing_and_a_correction_keeps_the_scored_values():
     known = verdict(stage="joined", values={"amount": float("nan")}, alerted=True, changed_at=NOW - DAY)
-    assert weigh(known, verdict()) is None
-    corrected = weigh(known, verdict(label="legit", values={"amount": 2.0}))
+    assert merge_verdicts(known, verdict()) is None
+    corrected = merge_verdicts(known, verdict(label="legit", values={"amount": 2.0}))
     assert (corrected.label, corrected.stage, corrected.changed_at) == ("legit", "joined", NOW)
     assert (corrected.values is known.values, corrected.alerted) == (True, True)
 
 
 def test_an_enclosed_event_rescues_a_verdict_that_matched_nothing():
-    rescued = weigh(verdict(stage="unmatched"), verdict(label="legit", labelled_at=NOW - DAY, values={"amount": 2.0}))
+    rescued = merge_verdicts(
+        verdict(stage="unmatched"), verdict(label="legit", labelled_at=NOW - DAY, values={"amount": 2.0})
+    )
     assert (rescued.label, rescued.stage, rescued.values) == ("fraud", "enclosed", {"amount": 2.0})
 
 
@@ -96,18 +98,18 @@ def test_an_unreadable_or_partial_event_is_dropped_but_its_verdict_is_not(amount
 
 
 def test_a_late_write_by_a_trainer_that_lost_its_lease_undoes_nothing(real):
-    real.outsider.create(real.topics.labels)
+    real.client.create(real.topics.labels)
     store, chargeback = LabelStore(Storage(real.settings.redis)), verdict(source="chargeback", stage="joined")
     with (
-        closing(Reader(real.settings.kafka, real.topics.labels)) as reader,
-        closing(Outbox(real.settings.kafka)) as outbox,
+        closing(TopicReader(real.settings.kafka, real.topics.labels)) as reader,
+        closing(ReliableProducer(real.settings.kafka)) as outbox,
     ):
         ledger = Ledger(store, reader, outbox, 10)
         ledger.write({"a": chargeback})
-        real.outsider.send(real.topics.labels, [(b"a", write_verdict(verdict(label="legit")))])
+        real.client.send(real.topics.labels, [(b"a", write_verdict(verdict(label="legit")))])
         ledger.write({"b": verdict("b")})
     assert list(store.verdicts("fraud")) == [chargeback]
-    assert real.outsider.read(real.topics.labels)[-1].value() == write_verdict(chargeback)
+    assert real.client.read(real.topics.labels)[-1].value() == write_verdict(chargeback)
 
 
 def test_no_card_number_is_stored_from_a_verdict():
@@ -135,7 +137,7 @@ def test_a_banks_list_of_chargebacks_becomes_feedback(anywhere, crad):
     )
     assert "--source chargeback" in crad("label", "bank.csv").error
     assert "2 fraud" in crad("label", "bank.csv", "--source", "chargeback").out
-    sent = sorted(anywhere.outsider.json(anywhere.topics.feedback), key=lambda each: each["event_id"])
+    sent = sorted(anywhere.client.json(anywhere.topics.feedback), key=lambda each: each["event_id"])
     (first, second), _ = read(*sent)
     assert (first.event_id, first.source, first.labelled_at) == (
         "007",

@@ -10,13 +10,13 @@ from hypothesis import strategies as st
 
 from crad_models import Label, Schema
 from tests.batches import records_of
+from worker.behaviour.files import read_features
+from worker.decoding.decoder import EventDecoder
 from worker.errors import CradError
-from worker.events.decoding import EventDecoder
-from worker.files.as_events import as_events
 from worker.files.cells import read_ids, read_labels
 from worker.files.delimited import delimited_pieces
-from worker.files.features import read_features
 from worker.files.reader import read_pieces, read_table
+from worker.offline.as_events import as_events
 from worker.settings import EventSettings
 
 SCHEMA = Schema(numbers=("amount",), categories=("shop",))

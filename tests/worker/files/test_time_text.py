@@ -8,8 +8,8 @@ import pytest
 from worker.errors import CradError
 from worker.files.cells import read_times
 from worker.files.reader import read_table
-from worker.files.roles import Role, guess_role
 from worker.files.table import Table
+from worker.schema_discovery.roles import ColumnRole, guess_role
 
 TIMES = [datetime(2026, 3, 4, 0, 5), datetime(2026, 3, 14, 21, 30)]
 IN_UTC = [1772582700000, 1773523800000]
@@ -44,7 +44,7 @@ def table_of(tmp_path, cells, date_order=None):
 )
 def test_every_spelling_gives_the_same_time_on_the_zones_clocks(tmp_path, cells):
     table = table_of(tmp_path, [*cells, "", "N/A"])
-    assert guess_role(table.frame["time"]) is Role.TIME
+    assert guess_role(table.frame["time"]) is ColumnRole.TIME
     np.testing.assert_array_equal(read_times(table, "time"), [*IN_UTC, np.nan, np.nan])
     assert read_times(table, "time", "Europe/Paris")[:2].tolist() == [each - 3_600_000 for each in IN_UTC]
 

@@ -6,7 +6,7 @@ import pytest
 from tests.scored import NOW
 from worker.errors import CradError
 from worker.registry.backup import Backup
-from worker.registry.catalogue import Catalogue, Refit
+from worker.registry.catalogue import Catalogue, RefitRecord
 from worker.registry.store import ModelStore, read_catalogue
 from worker.storage import lease as leases
 from worker.storage.connection import Storage
@@ -53,13 +53,13 @@ def test_the_registry_comes_back_after_a_wipe_and_after_an_old_snapshot(real, mo
     store, key = ModelStore(real.settings.redis), f"{real.name}:v1:models"
 
     def reconcile():
-        Backup(real.settings, size_limit=15_000).reconcile()
+        Backup(real.settings.with_message_limit(16_000)).reconcile()
 
     store.publish("older", b"damaged, so never copied")
     reconcile()
     snapshot = real.redis().dump(key)
     store.publish(model.version, model_file.read_bytes())
-    wanted = store.change(lambda each: each.refits.append(Refit(NOW, "schedule", "kept", "why", model.version)))
+    wanted = store.change(lambda each: each.refits.append(RefitRecord(NOW, "schedule", "kept", "why", model.version)))
     reconcile()
     for lose in (real.wipe_redis, lambda: real.redis().restore(key, 0, snapshot, replace=True)):
         lose()

@@ -18,12 +18,12 @@ from kafka.record.util import calc_crc32c
 
 from tests.batches import record_batch, resealed
 from worker.events.records import OFFSET, TIMESTAMP, VALUE_SIZE
+from worker.stream.batch_parser import BatchParser
 from worker.stream.clients import connect
 from worker.stream.compression import LARGEST_BATCH, Decompressor
 from worker.stream.internals import BatchConsumer, Consumer
 from worker.stream.internals.batches import BoundedBatches, WholeBatches, partition_records
 from worker.stream.partitioning import partition_of
-from worker.stream.record_batches import Cutter
 
 whole_batches, bounded_batches = (partition_records(each, Decompressor()) for each in (WholeBatches, BoundedBatches))
 
@@ -35,7 +35,7 @@ def plain_rows(records):
 def fast_rows(items):
     return [
         (*records.table[row, [OFFSET, TIMESTAMP]], records.key(row), value)
-        for records, _ in Cutter("t", 100).micro_batches(item.value for item in items)
+        for records, _ in BatchParser("t", 100).micro_batches(item.value for item in items)
         for row in range(len(records))
         for value in [None if records.table[row, VALUE_SIZE] < 0 else records.value(row)]
     ]
@@ -84,7 +84,7 @@ def test_responses_that_take_many_reads_and_are_not_copied(real):
 
 def test_aborted_transactions_are_skipped(real):
     real.create_input(1)
-    producer = Producer(real.outsider.options | {"transactional.id": real.name})
+    producer = Producer(real.client.options | {"transactional.id": real.name})
     producer.init_transactions()
     for fate in (b"kept", b"aborted", b"kept", b"aborted"):
         producer.begin_transaction()
@@ -93,14 +93,14 @@ def test_aborted_transactions_are_skipped(real):
         producer.flush()
         (producer.commit_transaction if fate == b"kept" else producer.abort_transaction)()
     real.send([(None, b"last")])
-    while len(real.outsider.read(real.topics.input)) < 61:  # Until the broker has written the last abort marker.
+    while len(real.client.read(real.topics.input)) < 61:  # Until the broker has written the last abort marker.
         time.sleep(0.05)
     assert [row[3] for row in same_rows(real)] == [b"kept"] * 60 + [b"last"]
 
 
 def test_interleaved_transactions_in_batches_of_one_record(real):
     real.create_input(1)
-    options = real.outsider.options | {"batch.num.messages": 1}
+    options = real.client.options | {"batch.num.messages": 1}
     kept, aborted = (Producer(options | {"transactional.id": real.name + each}) for each in "ab")
     for producer in (kept, aborted):
         producer.init_transactions()
@@ -112,7 +112,7 @@ def test_interleaved_transactions_in_batches_of_one_record(real):
     real.send([(None, b"plain")] * 5, batch_num_messages=1)
     aborted.abort_transaction()
     kept.commit_transaction()
-    while len(real.outsider.read(real.topics.input)) < 20:
+    while len(real.client.read(real.topics.input)) < 20:
         time.sleep(0.05)
     assert [row[3] for row in same_rows(real)] == [b"kept"] * 15 + [b"plain"] * 5
     assert len(same_rows(real, start=7)) == 15
@@ -121,7 +121,7 @@ def test_interleaved_transactions_in_batches_of_one_record(real):
 def test_gaps_from_compaction(real):
     real.create_input(1, {"cleanup.policy": "compact", "segment.ms": "100", "min.cleanable.dirty.ratio": "0"})
     real.send([*numbered(300, keys=7), (b"once", b"1"), *numbered(50, keys=3), (b"also once", b"2")])
-    while len(real.outsider.read(real.topics.input)) > 20:
+    while len(real.client.read(real.topics.input)) > 20:
         time.sleep(0.3)
         real.send([(b"rolls the segment", b"3")])
     offsets = [row[0] for row in same_rows(real)]
@@ -153,7 +153,7 @@ def test_a_wrong_checksum_becomes_a_refusal_and_the_next_fetch_starts_after_it(d
         each(0, TopicPartition("t", 0), MemoryRecords(bytes(first + bad + last)))
         for each in (whole_batches, bounded_batches)
     )
-    ((records, (refusal,)),) = Cutter("t", 10).micro_batches(item.value for item in whole.take())
+    ((records, (refusal,)),) = BatchParser("t", 10).micro_batches(item.value for item in whole.take())
     assert "checksum" in refusal.reason
     assert (len(records), len(bounded.take()), whole.next_fetch_offset, bounded.next_fetch_offset) == (2, 3, 4, 4)
 
@@ -175,7 +175,7 @@ def test_a_batch_that_expands_past_the_limit_is_refused_by_both_consumers(magic)
     data, place = bytes(builder.buffer()), TopicPartition("t", 0)
     assert [each.value for each in bounded_batches(0, place, MemoryRecords(data)).take()] == [data]
     items = whole_batches(0, place, MemoryRecords(data)).take()
-    ((records, (refusal,)),) = Cutter("t", 10).micro_batches(item.value for item in items)
+    ((records, (refusal,)),) = BatchParser("t", 10).micro_batches(item.value for item in items)
     assert (len(records), "over 64 MiB" in refusal.reason) == (0, True)
 
 

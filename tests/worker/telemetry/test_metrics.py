@@ -6,13 +6,13 @@ import torch
 
 from crad_models import Model, load_model
 from scripts.metrics_table import GROUPS
-from worker.feedback.message import LabelName, Source
+from worker.feedback.message import LabelName, VerdictSource
 from worker.feedback.store import SETS
-from worker.registry.catalogue import Catalogue, Outcome, Refit
+from worker.registry.catalogue import Catalogue, RefitOutcome, RefitRecord
 from worker.telemetry import catalogue
-from worker.telemetry.metrics import Metrics
-from worker.trainer.drift import Indices
-from worker.trainer.metrics import TrainerMetrics
+from worker.telemetry.metrics import ScorerMetrics
+from worker.training.drift import Indices
+from worker.training.metrics import TrainerMetrics
 
 
 def samples(metrics):
@@ -23,11 +23,11 @@ def test_each_label_lists_its_values_or_says_what_bounds_them():
     labels = {label for group in GROUPS.values() for metric in catalogue.listed(group) for label in metric.labels}
     assert all(bool(label.values) != bool(label.bound) for label in labels)
     listed = [label.values for label in (catalogue.OUTCOME, catalogue.LABEL, catalogue.SOURCE, catalogue.SET)]
-    assert listed == [get_args(Outcome), get_args(LabelName), get_args(Source), SETS]
+    assert listed == [get_args(RefitOutcome), get_args(LabelName), get_args(VerdictSource), SETS]
 
 
 def test_a_hundred_swaps_and_rebalances_leave_no_series_behind(model):
-    scorer, trainer, models, sizes = Metrics(), TrainerMetrics(), Catalogue(), set()
+    scorer, trainer, models, sizes = ScorerMetrics(), TrainerMetrics(), Catalogue(), set()
     for number in range(100):
         models.add(version := f"{number:012d}", "refit")
         models.serve(version)
@@ -49,7 +49,7 @@ def test_a_trainer_that_loses_the_lease_shows_no_gauges_and_counts_no_refit_twic
         with metrics.leading():
             metrics.leader.set(1)
             metrics.show_models(models, refitting=True)
-            models.refits.append(Refit(datetime(2025, 1, day, tzinfo=UTC), "schedule", "kept", "", "first"))
+            models.refits.append(RefitRecord(datetime(2025, 1, day, tzinfo=UTC), "schedule", "kept", "", "first"))
             metrics.show_models(models, refitting=True)
             metrics.show_labels({"fraud": 3})
             metrics.show_drift(Indices({"amount": 0.3}, 0.2))
@@ -58,7 +58,7 @@ def test_a_trainer_that_loses_the_lease_shows_no_gauges_and_counts_no_refit_twic
 
 @pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")
 def test_a_model_on_a_gpu_shows_its_memory(model_file):
-    metrics, model = Metrics(), load_model(model_file.read_bytes(), "cuda")
+    metrics, model = ScorerMetrics(), load_model(model_file.read_bytes(), "cuda")
     metrics.show_model(model)
     allocated, reserved = (each.value for each in samples(metrics) if each.name == "crad_device_memory_bytes")
     assert 0 < allocated <= reserved

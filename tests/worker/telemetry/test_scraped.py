@@ -56,7 +56,7 @@ def scene(broker, redis_url, model, model_file, payments, tmp_path_factory):
 
     def tell(*verdicts):
         messages = ({"event_id": event_id, "label": label, "source": source} for event_id, label, source in verdicts)
-        real.outsider.send(real.topics.feedback, [(None, json.dumps(each).encode()) for each in messages])
+        real.client.send(real.topics.feedback, [(None, json.dumps(each).encode()) for each in messages])
 
     require("prometheus")
     with ExitStack() as stack:

@@ -15,8 +15,8 @@ from kafka.record import MemoryRecords
 from kafka.record.default_records import DefaultRecordBatch, DefaultRecordBatchBuilder
 
 from worker.events.records import OFFSET, TIMESTAMP, VALUE_SIZE, Source
+from worker.stream.batch_parser import BatchParser
 from worker.stream.compression import Decompressor
-from worker.stream.record_batches import Cutter
 from worker.stream.runs import HEADER_SIZE, LAST_OFFSET, Run, find_runs, unreadable
 
 
@@ -82,7 +82,7 @@ class _LenientBatch(_Batch):
             runs, _ = find_runs(memoryview(self.stored), 0, self.base_offset)
         return (
             _Item(offset, records.value(row) if size >= 0 else None, 0, records.key(row), (), timestamp)
-            for records, _ in Cutter("", max(1, self.records_count)).micro_batches(runs)
+            for records, _ in BatchParser("", max(1, self.records_count)).micro_batches(runs)
             for row, (offset, timestamp, size) in enumerate(records.table[:, [OFFSET, TIMESTAMP, VALUE_SIZE]].tolist())
         )
 

@@ -1,0 +1,175 @@
+"""Turns a micro-batch of JSON records into events, and says why it refuses the others."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+from itertools import chain, islice, repeat
+from operator import getitem, length_hint
+from typing import Any
+
+import msgspec
+import numpy as np
+from numpy.typing import NDArray
+
+from crad_models.features import Features, Schema
+from worker.decoding.json_columns import ColumnLayout, Columns, Int64, pack, pack_all
+from worker.events.batch import Decoded, Events
+from worker.events.limits import over_limits
+from worker.events.paths import UNREADABLE_JSON, field_tree, struct_type
+from worker.events.records import OFFSET, PARTITION, VALUE_SIZE, VALUE_START, WIRE_MAGIC, Fault, Records
+from worker.events.times import TIME_RULE, from_epoch, from_texts, with_calendar
+from worker.events.values import (
+    CATEGORY_READ,
+    ID_RULE,
+    LARGEST_NUMBER,
+    LONGEST_ID,
+    NOT_A_NUMBER,
+    NUMBER_RULE,
+    spelled_numbers,
+    tidy_categories,
+)
+
+_CLOSE, _MOST_NEIGHBOURS = 8, 256
+
+Faults = dict[int, tuple[Fault, str]]
+
+
+class EventDecoder:
+    def __init__(self, schema: Schema) -> None:
+        self._schema = schema
+        self._compared, self._derived = schema.compared, frozenset(schema.derived)
+        self._texts = list(dict.fromkeys((*schema.categories, *self._compared)))
+        numbers, widths = list(schema.numbers), dict.fromkeys(self._texts, CATEGORY_READ)
+        if schema.id_field:
+            widths[schema.id_field] = LONGEST_ID + 1
+        if schema.time_field:
+            numbers.append(schema.time_field)
+        tree = field_tree(filter(None, (*schema.inputs, schema.id_field)))
+        self._layout = ColumnLayout(tree, numbers, widths)
+        self._tree, self._numbers, self._widths = tree, numbers, widths
+
+        # msgspec reads `"12.50"` as a number, and quickest; `"07"` or `""` it can only hand on as text.
+        usual = struct_type(tree, self._types(float | bool, Int64), None)
+        self._event = struct_type(tree, self._types(float | bool | str, int), None)
+        self._decode_usual = msgspec.json.Decoder(usual, strict=False).decode
+        self._decode_any = msgspec.json.Decoder(self._event, strict=False).decode
+
+    def _types(self, number: Any, integer: Any) -> dict[str, Any]:
+        """What JSON may hold in each field."""
+        schema = self._schema
+        types = dict.fromkeys(schema.numbers, number | None) | dict.fromkeys(self._texts, str | integer | bool | None)
+        if schema.id_field:
+            types[schema.id_field] = str | integer | None
+        if schema.time_field:
+            types[schema.time_field] = float | str | None
+        return types
+
+    def decode(self, records: Records) -> Decoded:
+        has_value = records.table[:, VALUE_SIZE] >= 0
+        live = records if has_value.all() else records[has_value]
+        tombstones = len(records) - len(live)
+        outsize = over_limits(live)
+        refusals = [live.refusal(row, Fault.TOO_LARGE, reason) for row, reason in outsize.items()]
+        if outsize:
+            live = live[np.delete(np.arange(len(live)), list(outsize))]
+
+        faults: Faults = {}
+        events = self._events(live, self._columns(live, faults))
+        missing = events.features.missing()
+        faults = self._check(events, missing) | faults
+        if faults:
+            refusals += (live.refusal(row, *faults[row]) for row in sorted(faults))
+            events = events.without(list(faults))
+            missing = events.features.missing()
+        return Decoded(_with_ids(events), refusals, tombstones, self._count(events, missing))
+
+    def _columns(self, records: Records, faults: Faults) -> Columns:
+        """A row for each record, in the order of `_numbers` and `_widths`. Other formats override this."""
+        return self._layout.columns(self._packed(records, faults), len(records))
+
+    def _packed(self, records: Records, faults: Faults) -> bytearray:
+        """While unusual records come close together, ever more of their neighbours are taken for unusual too."""
+        starts, events = records.table[:, VALUE_START], bytearray()
+        ends = iter((starts + records.table[:, VALUE_SIZE]).tolist())
+        values: Iterator[Any] = map(getitem, repeat(records.data.data), map(slice, starts.tolist(), ends, strict=True))
+        row = neighbours = 0
+        while length_hint(ends):
+            try:
+                pack_all(map(self._decode_usual, values), events)
+            except UNREADABLE_JSON:
+                unusual = len(records) - length_hint(ends) - 1
+                neighbours = min(2 * neighbours + 1, _MOST_NEIGHBOURS) if unusual - row < _CLOSE else 0
+                for row, value in enumerate(chain([records.value(unusual)], islice(values, neighbours)), unusual):
+                    try:
+                        events += pack(self._decode_any(value))
+                    except UNREADABLE_JSON as error:
+                        faults[row] = _explain(error, records.value(row))
+                        events += pack(self._event())
+                        break
+        return events
+
+    def _events(self, records: Records, columns: Columns) -> Events:
+        schema, (numbers, texts, spelled) = self._schema, columns
+        count = len(schema.numbers)
+        times = from_epoch(numbers[:, count]) if schema.time_field else None
+        if spelled:
+            is_time = spelled.columns == count
+            if times is not None:
+                times[spelled.rows[is_time]] = from_texts(spelled.texts[is_time], schema.time_zone)
+            if not is_time.all():
+                numbers[spelled.rows[~is_time], spelled.columns[~is_time]] = spelled_numbers(spelled.texts[~is_time])
+        ids = texts.pop() if schema.id_field else np.zeros(len(records), "S1")
+        features = Features(numbers[:, :count], tuple(map(tidy_categories, texts[: len(schema.categories)])))
+        compared = {name: texts[self._texts.index(name)] for name in self._compared}
+        features = features if times is None else with_calendar(features, times, schema)
+        return Events(records, ids, features, times, compared)
+
+    def _check(self, events: Events, missing: NDArray[np.bool_]) -> Faults:
+        schema, numbers, faults = self._schema, events.features.numbers, {}
+        suspects = np.flatnonzero(missing[:, 0])
+        for row in suspects[missing[suspects].all(axis=1)].tolist():
+            faults[row] = Fault.NO_FEATURES, f"it has none of the model's fields, such as `{schema.inputs[0]}`"
+        for cell in np.flatnonzero((numbers.T > LARGEST_NUMBER) | (numbers.T < -LARGEST_NUMBER)).tolist():
+            column, row = divmod(cell, len(numbers))
+            rule = "must be a number, written like 1234.5" if numbers[row, column] == NOT_A_NUMBER else NUMBER_RULE
+            faults[row] = Fault.INVALID_FIELD, f"`{schema.numbers[column]}` {rule}"
+        if events.times is not None:
+            for row in np.flatnonzero(np.isinf(events.times)).tolist():
+                faults[row] = Fault.INVALID_FIELD, f"`{schema.time_field}` {TIME_RULE}"
+        if events.ids.itemsize > LONGEST_ID:
+            for row in np.flatnonzero(np.strings.str_len(events.ids) > LONGEST_ID).tolist():
+                faults[row] = Fault.INVALID_FIELD, f"`{schema.id_field}` {ID_RULE}"
+        return faults
+
+    def _count(self, events: Events, missing: NDArray[np.bool_]) -> dict[str, int]:
+        schema, counts = self._schema, {}
+        if missing.any():
+            counts = dict(zip(schema.fields, missing.sum(axis=0).tolist(), strict=True))
+        if schema.id_field:
+            counts[schema.id_field] = int((events.ids == b"").sum())
+        if schema.time_field and events.times is not None:
+            counts = {name: count for name, count in counts.items() if name not in self._derived}
+            counts[schema.time_field] = int(np.isnan(events.times).sum())
+        return counts | {name: int((column == b"").sum()) for name, column in events.compared.items()}
+
+
+def _explain(error: Exception, value: bytes) -> tuple[Fault, str]:
+    if value.startswith(WIRE_MAGIC):
+        return Fault.MALFORMED, "it is not JSON; if it is Avro or Protobuf, set schema_registry.url"
+    problem, at, name = str(error).partition(" - at `$.")
+    if at:
+        return Fault.INVALID_FIELD, f"`{name.removesuffix('`')}` cannot be read: {problem}"
+    return Fault.MALFORMED, f"it is not one JSON object: {problem}"
+
+
+def _with_ids(events: Events) -> Events:
+    """An event with no id is named by its place, as `topic:partition:offset`."""
+    nameless = events.ids == b""
+    if not nameless.any():
+        return events
+    table = events.records.table
+    partitions, offsets = (table[:, column].astype(np.bytes_) for column in (PARTITION, OFFSET))
+    places = np.strings.add(
+        np.strings.add(f"{events.records.topic}:".encode(), partitions), np.strings.add(b":", offsets)
+    )
+    ids = np.where(nameless, places, events.ids)
+    return replace(events, ids=ids.astype(f"S{np.strings.str_len(ids).max()}"))

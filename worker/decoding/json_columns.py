@@ -1,0 +1,231 @@
+"""Columns from decoded events, with no Python work per event.
+
+Reading a value from each of msgspec's structs in Python costs more than parsing the JSON did. So msgspec writes
+each as MessagePack, and a compiled walk reads that. The bytes are always our own encoder's: for each event, a list
+of the tree's values, in which an object is a map that holds every key, in order.
+"""
+
+from collections import deque
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from itertools import repeat
+from typing import Annotated, NamedTuple
+
+import msgspec
+import numpy as np
+from msgspec.structs import astuple
+from numpy.typing import NDArray
+
+from crad_models.features import Texts
+from worker.compiled import Bytes, Integers, compiled
+from worker.events.paths import Tree
+from worker.events.values import LONGEST_SPELLING
+
+_FIXSTR, _NIL, _FALSE, _TRUE, _FLOAT64 = 0xA0, 0xC0, 0xC2, 0xC3, 0xCB
+_UINT8, _INT8, _STR8, _ARRAY16, _MAP16 = 0xCC, 0xD0, 0xD9, 0xDC, 0xDE
+_LONGEST_INTEGER = 20
+_FALSE_TEXT, _TRUE_TEXT = np.frombuffer(b"false", np.uint8), np.frombuffer(b"true", np.uint8)
+_ZERO, _MINUS = b"0-"
+_ONE_BITS, _NAN_BITS, _INFINITY_BITS = np.array([1, np.nan, np.inf]).view(np.uint64)
+_MAGNITUDE = np.uint64(2**63 - 1)
+# A string in a number's place is noted as a NaN with this head, whose other bits say where the string is.
+_SPELLED, _PLACE = np.uint64(0x7FFC << 48), np.uint64(2**48 - 1)
+_NUMBER, _TEXT, _OBJECT = range(3)
+
+_ENCODER = msgspec.msgpack.Encoder()
+_encode = _ENCODER.encode
+
+Int64 = Annotated[int, msgspec.Meta(ge=-(2**63), le=2**63 - 1)]
+
+
+class Spelled(NamedTuple):
+    """The cells of numbers that held strings."""
+
+    rows: Integers
+    columns: Integers
+    texts: Texts
+
+
+class Columns(NamedTuple):
+    """`numbers` has NaN for null and infinity for anything not finite."""
+
+    numbers: NDArray[np.float64]
+    texts: list[Texts]
+    spelled: Spelled | None
+
+
+class ColumnLayout:
+    """Where the fields of a tree go: to a column of `numbers`, or to a text that is cut to its width."""
+
+    def __init__(self, tree: Tree, numbers: Sequence[str], widths: Mapping[str, int]) -> None:
+        self._numbers, self._widths = len(numbers), list(widths.values())
+        self._targets = {name: (_NUMBER, column) for column, name in enumerate(numbers)}
+        self._targets |= {name: (_TEXT, column) for column, name in enumerate(widths)}
+        self._steps = np.array(list(self._plan(tree, keyed=False)), np.int64)
+
+    def _plan(self, tree: Tree, keyed: bool) -> Iterator[tuple[int, int, int]]:
+        """For each key: its size, what it holds, and its column or how many steps lie within it."""
+        for key, held in tree.items():
+            size = len(_encode(key)) if keyed else 0
+            if isinstance(held, str):
+                yield size, *self._targets[held]
+            else:
+                within = list(self._plan(held, keyed=True))
+                yield size, _OBJECT, len(within)
+                yield from within
+
+    def columns(self, packed: bytearray, count: int) -> Columns:
+        """`count` is how many events were packed."""
+        data = np.frombuffer(packed, np.uint8)
+        # The model and the feature log both read by column. Spaced an odd number of cache lines apart, columns
+        # do not evict each other.
+        spacing = (count + 15) // 16 * 16 + 8
+        bits = np.full((self._numbers, spacing), _NAN_BITS)
+        places = np.zeros((len(self._widths), count), np.int64)
+        strings = _walk(data, self._steps, bits, places)
+        numbers = bits.view(np.float64)[:, :count].T
+        texts = [_texts(data, at, width) for at, width in zip(places, self._widths, strict=True)]
+        if not strings:
+            return Columns(numbers, texts, None)
+        columns, rows = np.divmod(np.flatnonzero(bits & ~_PLACE == _SPELLED), spacing)
+        spelled = _texts(data, (bits[columns, rows] & _PLACE).astype(np.int64), LONGEST_SPELLING + 1)
+        return Columns(numbers, texts, Spelled(rows, columns, spelled))
+
+
+def pack_all(events: Iterable[msgspec.Struct], packed: bytearray) -> None:
+    """Their integers must be `Int64`. Each event is freed before the next is made, so Python uses its floats again."""
+    deque(map(_ENCODER.encode_into, map(astuple, events), repeat(packed), repeat(-1)), maxlen=0)
+
+
+def pack(event: msgspec.Struct) -> bytes:
+    try:
+        return _encode(astuple(event))
+    except OverflowError:
+        return _encode(list(map(_with_integers_as_text, astuple(event))))
+
+
+def _with_integers_as_text(value: object) -> object:
+    """MessagePack has no integers past 64 bits."""
+    if isinstance(value, msgspec.Struct):
+        return type(value)(*map(_with_integers_as_text, astuple(value)))
+    return str(value) if type(value) is int else value
+
+
+def _texts(data: Bytes, places: Integers, widest: int) -> Texts:
+    width = min(_longest(data, places), widest)
+    cells = np.zeros((len(places), width), np.uint8)
+    _copy_texts(data, places, cells)
+    return cells.view(f"S{width}")[:, 0]
+
+
+@compiled
+def _big_endian(data: Bytes, at: int, size: int) -> np.uint64:
+    value = np.uint64(0)
+    for index in range(size):
+        value = (value << np.uint64(8)) | np.uint64(data[np.uint64(at + index)])
+    return value
+
+
+@compiled
+def _span(data: Bytes, at: int) -> tuple[int, int]:
+    """Where the content of the string, integer or boolean at `at` starts and ends."""
+    tag = int(data[at])
+    if _FIXSTR <= tag < _NIL:
+        return at + 1, at + 1 + tag - _FIXSTR
+    if _STR8 <= tag < _ARRAY16:
+        start = at + 1 + (1 << (tag - _STR8))
+        return start, start + int(np.int64(_big_endian(data, at + 1, start - at - 1)))
+    if _UINT8 <= tag < _INT8 + 4:
+        return at + 1, at + 1 + (1 << (tag & 3))
+    return at + 1, at + 1
+
+
+@compiled
+def _is_string(tag: int) -> bool:
+    return _FIXSTR <= tag < _NIL or _STR8 <= tag < _ARRAY16
+
+
+@compiled
+def _head(tag: int) -> int:
+    """The size of a list's or a map's."""
+    return 1 if tag < _FIXSTR else 3 if tag in (_ARRAY16, _MAP16) else 5
+
+
+@compiled
+def _walk(data: Bytes, steps: Integers, bits: NDArray[np.uint64], places: Integers) -> int:
+    """Says how many strings stood for numbers. A null text keeps the place 0."""
+    at = strings = 0
+    for row in range(places.shape[1]):
+        at, step = at + _head(int(data[at])), 0
+        while step < len(steps):
+            at += steps[np.uint64(step), 0]
+            holds, column, tag = steps[np.uint64(step), 1], steps[np.uint64(step), 2], int(data[np.uint64(at)])
+            step += 1
+            if tag == _FLOAT64:
+                value = _big_endian(data, at + 1, 8)
+                bits[np.uint64(column), row] = value if value & _MAGNITUDE < _INFINITY_BITS else _INFINITY_BITS
+                at += 9
+            elif tag == _NIL:
+                at += 1
+                if holds == _OBJECT:
+                    step += column
+            elif holds == _OBJECT:
+                at += _head(tag)
+            else:
+                if holds == _TEXT:
+                    places[column, row] = at
+                elif _is_string(tag):
+                    bits[column, row], strings = _SPELLED | np.uint64(at), strings + 1
+                else:
+                    bits[column, row] = _ONE_BITS if tag == _TRUE else np.uint64(0)
+                at = _span(data, at)[1]
+    return strings
+
+
+@compiled
+def _longest(data: Bytes, places: Integers) -> int:
+    longest = 1
+    for at in places:
+        if at:
+            start, end = _span(data, at)
+            longest = max(longest, end - start if _is_string(int(data[at])) else _LONGEST_INTEGER)
+    return longest
+
+
+@compiled
+def _copy_texts(data: Bytes, places: Integers, cells: Bytes) -> None:
+    for row, at in enumerate(places):
+        if not at:
+            continue
+        tag = int(data[at])
+        start, end = _span(data, at)
+        if _is_string(tag):
+            _copy(data, start, end, cells, row)
+        elif tag in (_FALSE, _TRUE):
+            word = _TRUE_TEXT if tag == _TRUE else _FALSE_TEXT
+            _copy(word, 0, len(word), cells, row)
+        else:
+            size = max(1, end - start)
+            value = _big_endian(data, end - size, size)
+            negative = tag >= _INT8 and data[end - size] >= 0x80
+            if negative:
+                value = (~value & (~np.uint64(0) >> np.uint64(64 - 8 * size))) + np.uint64(1)
+            _write_integer(value, negative, cells[row])
+
+
+@compiled
+def _copy(data: Bytes, start: int, end: int, cells: Bytes, row: int) -> None:
+    """Making a slice would cost more than copying a short text does."""
+    for index in range(min(end - start, cells.shape[1])):
+        cells[row, index] = data[np.uint64(start + index)]
+
+
+@compiled
+def _write_integer(magnitude: np.uint64, negative: bool, cell: Bytes) -> None:
+    ten = np.uint64(10)
+    size, rest = 2 if negative else 1, magnitude // ten
+    while rest:
+        size, rest = size + 1, rest // ten
+    for index in range(size - 1, -1, -1):
+        if index < len(cell):
+            cell[index] = _MINUS if negative and index == 0 else _ZERO + int(np.int64(magnitude % ten))
+        magnitude //= ten

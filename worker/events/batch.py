@@ -1,0 +1,57 @@
+"""A micro-batch of events, in columns."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from crad_models.features import Features, Texts
+from worker.events.records import Records, Refusal
+from worker.events.times import Times
+
+
+@dataclass(frozen=True)
+class Events:
+    """Row by row, the records that could be read, their ids, their features and, with a time field, their times.
+
+    `compared` has the values that behaviour features read, and `entities` the keyed hashes that may be stored.
+    `as_json` gives a record's value as JSON, whatever it was sent as.
+    """
+
+    records: Records
+    ids: Texts
+    features: Features
+    times: Times | None = None
+    compared: dict[str, Texts] = field(default_factory=dict)
+    entities: dict[str, NDArray[np.uint64]] = field(default_factory=dict)
+    as_json: Callable[[bytes], bytes] = bytes
+
+    def __len__(self) -> int:
+        return len(self.ids)
+
+    def __getitem__(self, rows: slice | NDArray[Any]) -> Events:
+        return self._select(rows, self.features[rows])
+
+    def without(self, rows: list[int]) -> Events:
+        """Numbers still lie by column, which is how the model and the feature log read them."""
+        kept = np.delete(np.arange(len(self)), rows)
+        numbers = self.features.numbers.T.take(kept, axis=1).T
+        return self._select(kept, Features(numbers, tuple(each[kept] for each in self.features.categories)))
+
+    def _select(self, rows: slice | NDArray[Any], features: Features) -> Events:
+        times = None if self.times is None else self.times[rows]
+        compared = {name: column[rows] for name, column in self.compared.items()}
+        entities = {name: column[rows] for name, column in self.entities.items()}
+        return Events(self.records[rows], self.ids[rows], features, times, compared, entities, self.as_json)
+
+
+@dataclass(frozen=True)
+class Decoded:
+    """Each record is an event, a refusal or a tombstone. `missing` counts the events that lack each field."""
+
+    events: Events
+    refusals: list[Refusal]
+    tombstones: int
+    missing: dict[str, int]

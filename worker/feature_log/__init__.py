@@ -1,0 +1,1 @@
+"""The log of every score and the values behind it, with its index and its sample."""

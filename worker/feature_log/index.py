@@ -1,0 +1,80 @@
+"""Which record of the feature log holds an event: eight bytes an event, in a topic of its own."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import zip_longest
+from typing import NamedTuple
+
+import msgspec
+import numpy as np
+
+from worker.compiled import Hashes
+from worker.feature_log.id_hash import HashFilter
+from worker.feature_log.records import Column
+from worker.versioning import DamagedError, Versioned, read_stored
+
+BYTES_AN_EVENT, BYTES_A_RECORD = np.dtype(np.uint64).itemsize, 16
+_OVERHEAD = 256
+_FIRST_STRIDE = 4
+
+
+class LogPosition(NamedTuple):
+    partition: int
+    offset: int
+
+
+class IndexPage(Versioned):
+    """Covers records of one partition of the log. `ends` says where each one's hashes end."""
+
+    partition: int
+    offsets: Column
+    ends: Column
+    hashes: Column
+
+    def places(self, wanted: HashFilter) -> dict[int, LogPosition]:
+        hashes, offsets, ends = self.hashes.array(), self.offsets.array(), self.ends.array()
+        if hashes.dtype != np.uint64 or len(offsets) != len(ends) or ends[-1:].tolist() != [len(hashes)]:
+            raise DamagedError("the columns of an index page do not fit together")
+        found = wanted.among(hashes)
+        holders = offsets[np.searchsorted(ends[:-1], found, side="right")].tolist()
+        return {each: LogPosition(self.partition, at) for each, at in zip(hashes[found].tolist(), holders, strict=True)}
+
+
+def index_pages(records: Iterable[tuple[LogPosition, Hashes]], size_limit: int) -> Iterator[IndexPage]:
+    pages: defaultdict[int, list[tuple[int, Hashes]]] = defaultdict(list)
+    sizes: defaultdict[int, int] = defaultdict(int)
+    for (partition, offset), hashes in records:
+        size = hashes.nbytes + BYTES_A_RECORD
+        if partition in pages and sizes[partition] + size > size_limit - _OVERHEAD:
+            yield _page(partition, pages.pop(partition))
+            sizes[partition] = 0
+        pages[partition].append((offset, hashes))
+        sizes[partition] += size
+    yield from (_page(partition, entries) for partition, entries in pages.items())
+
+
+def _page(partition: int, entries: Sequence[tuple[int, Hashes]]) -> IndexPage:
+    offsets = np.array([offset for offset, _ in entries], "<i8")
+    ends = np.cumsum([len(hashes) for _, hashes in entries], dtype="<i8")
+    return IndexPage(partition, *map(Column.of, (offsets, ends, np.concatenate([hashes for _, hashes in entries]))))
+
+
+def write_page(page: IndexPage) -> bytes:
+    return msgspec.msgpack.encode(page)
+
+
+def read_page(record: bytes) -> IndexPage:
+    return read_stored(record, IndexPage, "a page of the feature log's index")
+
+
+def newest_first(extent: dict[int, range]) -> Iterator[dict[int, range]]:
+    """Stretches that double in length, since most verdicts are on recent events."""
+
+    def backwards(span: range) -> Iterator[range]:
+        stride = _FIRST_STRIDE
+        while span:
+            yield span[-stride:]
+            span, stride = span[:-stride], 2 * stride
+
+    for spans in zip_longest(*map(backwards, extent.values()), fillvalue=range(0)):
+        yield dict(zip(extent, spans, strict=True))

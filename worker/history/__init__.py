@@ -1,1 +1,0 @@
-"""What is kept beside the feature log so that nothing has to read all of it: an index, and a sample."""

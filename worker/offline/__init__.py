@@ -1,0 +1,1 @@
+"""Fitting on, scoring and evaluating files, with no servers."""

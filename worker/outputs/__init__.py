@@ -1,0 +1,1 @@
+"""What scoring sends out: alerts with their reasons, and dead letters."""

@@ -1,0 +1,1 @@
+"""Which events are worth an analyst's time. No IO."""

@@ -1,1 +1,0 @@
-"""Training a challenger on live traffic and feedback, and judging it."""

@@ -1,0 +1,1 @@
+"""Guesses a schema from a sample of events."""

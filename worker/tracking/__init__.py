@@ -1,1 +1,0 @@
-"""Behaviour features in the stream: their state in Kafka, and the thread that loads and saves it."""

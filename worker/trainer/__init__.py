@@ -1,1 +1,0 @@
-"""The trainer role: one replica at a time collects labels, watches drift and starts refits."""

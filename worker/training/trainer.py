@@ -1,0 +1,120 @@
+"""The trainer's loop. Every replica runs it, and the one that holds the collector's lease does the work."""
+
+import logging
+import time
+from contextlib import closing
+from datetime import UTC, datetime
+from typing import NoReturn
+
+from worker.feature_log.sample import FEWEST_EVENTS
+from worker.feedback.store import LabelStore
+from worker.registry.backup import Backup
+from worker.registry.catalogue import Catalogue
+from worker.registry.store import ModelStore
+from worker.settings import Settings
+from worker.storage.connection import Storage
+from worker.storage.lease import Lease, training_lease
+from worker.stream.client_group import ClientGroup
+from worker.stream.reader import Heartbeat, TopicReader
+from worker.telemetry.logs import ProblemLog
+from worker.training.catch_up import answering, collector_lease, follow_serving
+from worker.training.child import Reporter
+from worker.training.collector import Collector
+from worker.training.jobs import Jobs
+from worker.training.metrics import TrainerMetrics
+from worker.training.triggers import last_fit, trigger
+
+log = logging.getLogger(__name__)
+
+_TURN_SECONDS = 0.5
+
+
+class Trainer:
+    def __init__(self, settings: Settings) -> None:
+        self._settings = settings
+        self._storage = Storage(settings.redis)
+        self._store = ModelStore(settings.redis, settings.refit.keep_models)
+        self._training = training_lease(self._storage)
+        self._last_read = Catalogue()
+        self._backup = Backup(settings)
+        self._jobs = Jobs(settings, self._store)
+        self._metrics = TrainerMetrics()
+        self._problems = ProblemLog(log)
+        self._reporter = Reporter(self._metrics.registry)
+
+    def run(self) -> NoReturn:
+        """After a fault it starts afresh: all that matters is in Kafka and Redis. A refit has a lease of its own."""
+        while True:
+            with self._problems.caught("the trainer cannot work"):
+                self._jobs.watch()
+                lease = collector_lease(self._storage)
+                if lease.take():
+                    with lease.held(), self._metrics.leading(), self._clients(lease) as clients:
+                        self._lead(clients)
+            self._reporter.report(self._problems.problem)
+            time.sleep(2 * _TURN_SECONDS)
+
+    def _clients(self, lease: Lease) -> ClientGroup:
+        def heartbeat() -> None:
+            lease.check()
+            self._reporter.report(self._problems.problem)
+
+        return ClientGroup(self._settings.kafka, heartbeat)
+
+    def _lead(self, clients: ClientGroup) -> NoReturn:
+        self._await_model(clients.heartbeat)
+        collector = Collector(self._settings, clients, self._metrics)
+        log.info("this trainer now collects feedback and starts refits")
+        while True:
+            self._jobs.watch()
+            self._backup.reconcile()
+            catalogue = self._catalogue()
+            follow_serving(collector, self._store, catalogue.served)
+            with answering(self._storage) as asked:
+                if asked:
+                    collector.finish()
+            caught_up = collector.turn()
+            self._problems.problem = None
+            self._metrics.leader.set(1)  # Only now: one that fails at every turn must not pass for a leader.
+            self._metrics.show_models(catalogue, self._jobs.running)
+            self._metrics.show_labels(collector.labels.counts())
+            self._metrics.show_drift(drift := collector.drift.indices())
+            if caught_up:
+                self._refit_if_due(collector.labels, drift.largest)
+                time.sleep(_TURN_SECONDS)
+
+    def _catalogue(self) -> Catalogue:
+        if self._store.revision() != self._last_read.revision:
+            self._last_read = self._store.catalogue()
+        return self._last_read
+
+    def _refit_if_due(self, labels: LabelStore, drift: float) -> None:
+        if self._jobs.running or self._training.is_taken():
+            return
+        catalogue = self._catalogue()  # Afresh: a refit may have ended since the turn began.
+        new_labels = labels.changed_since(last_fit(catalogue))
+        if due := trigger(self._settings.refit, catalogue, new_labels, drift, datetime.now(UTC)):
+            self._jobs.start("refit", due)
+
+    def _await_model(self, heartbeat: Heartbeat) -> None:
+        """A group that has offsets has had a model. To replace that one unasked would hide its loss."""
+        self._backup.reconcile()
+        if self._catalogue().serving:
+            return
+        kafka, topic = self._settings.kafka, self._settings.topics.input
+        with closing(TopicReader(kafka, topic, kafka.group_id)) as reader:
+            first_start = self._settings.refit.cold_start and not reader.committed()
+            if first_start:
+                log.info("with no model, one will be fitted once %s has %d events", topic, FEWEST_EVENTS)
+            elif self._settings.refit.cold_start:
+                log.warning("there is no model, and none will be fitted unasked, since this is no first start")
+            self._problems.problem = "no model is published"
+            self._metrics.leader.set(1)
+            while not self._catalogue().serving:
+                heartbeat()
+                self._jobs.watch()
+                if first_start and sum(map(len, reader.extent().values())) >= FEWEST_EVENTS:
+                    self._jobs.start("cold start", "there is no model")
+                time.sleep(_TURN_SECONDS)
+                self._backup.reconcile()
+        self._jobs.close()
