@@ -7,12 +7,11 @@ from worker.decoding.decoder import EventDecoder
 from worker.events.cards import mask_bytes
 from worker.events.values import CATEGORY_READ
 from worker.stream.batch_parser import BatchParser
-from worker.stream.partitioning import partition_of
 from worker.stream.runs import find_runs
 
 
 def warm_up() -> None:
-    partition_of(mask_bytes(b"a key that is long enough for a card"), 1)
+    mask_bytes(b"a key that is long enough for a card")
     builder = DefaultRecordBatchBuilder(2, 0, False, -1, -1, -1, batch_size=1024)
     builder.append(
         0,

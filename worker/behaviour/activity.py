@@ -26,7 +26,7 @@ IDLE_HORIZONS = 3
 
 _REMEMBERED_VALUES = 16
 _MOST_TYPICAL_AMOUNTS = 1000
-_OPENING_EVENTS = 25
+_OPENING_EVENTS = 25  # History's start is judged from so many, so that a few stray old times do not count.
 _FADED = 1e-9
 _SHORT_HISTORY = 0.25  # This share of the training events may have had less history than the longest gap.
 _ESTABLISHED = 3  # With fewer earlier events, nothing is usual for an entity, and so nothing is new to it.

@@ -8,7 +8,7 @@ from worker.compiled import Hashes, Integers, compiled
 from worker.events.records import KEY_SIZE, KEY_START, PARTITION, TIMESTAMP, Records
 
 _SLOTS = 2**18
-_FEWEST_STRAYS, _MOST_STRAY_SHARE = 10, 0.1
+_FEWEST_STRAYS, _MOST_STRAY_SHARE = 10, 0.1  # Both must be reached, so that a few odd keys stop nothing.
 _MEMORY = 10_000
 _NO_KEY = key_from("")
 _WATCHED, _FEWEST_SPLIT, _MOST_SPLIT_SHARE = 4096, 10, 0.01

@@ -14,7 +14,7 @@ from worker.events.cards import mask_value
 from worker.files.table import ALL_CELLS, Keys, Table
 from worker.settings import DEEPEST_PATH
 
-_MANY_NESTED, _RARE = 1000, 0.01
+_MANY_NESTED, _RARE = 1000, 0.01  # Among so many paths, the rare ones are taken for a map's keys.
 
 _decode = msgspec.json.Decoder(dict[str, Any]).decode
 

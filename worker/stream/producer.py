@@ -124,12 +124,12 @@ class ReliableProducer:
     def _connect(self) -> Producer:
         return open_producer(self._settings, self._create_topics)
 
-    def _produce(self, some: list[_Pending], share_futures: bool = True) -> None:
+    def _produce(self, some: list[_Pending]) -> None:
         if self._retry_at is not None:
             return
         done = 0
         try:
-            for result in self._producer.send_all((pending.message for pending in some), share_futures):
+            for result in self._producer.send_all(pending.message for pending in some):
                 some[done].result, done = result, done + 1
         except (KafkaError, ValueError) as error:
             self._fail(some[done].message.topic, error)
@@ -151,7 +151,7 @@ class ReliableProducer:
         unconfirmed = [each for each in self._pending if not (each.result and each.result.succeeded())]
         for pending in unconfirmed:
             pending.result = None
-        self._produce(unconfirmed, share_futures=False)  # Or one refused message would repeat others at each try.
+        self._produce(unconfirmed)
         if not self._pending:
             self.failure = None
 

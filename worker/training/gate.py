@@ -15,11 +15,11 @@ from crad_models.features import Mask
 from worker.registry.catalogue import Figure
 from worker.training.hold_out import FraudGroups, HoldOutScores
 
-FEWEST_FRAUDS = 5
+FEWEST_FRAUDS = 5  # In the hold-out, so about 20 in all.
 
 _SURE = 1.645  # Standard errors: one chance in twenty, one-sided.
 _MATERIAL = 0.02
-_TOLERATED_LOSS = 0.05
+_TOLERATED_LOSS = 0.05  # Of the earlier fraud. Refusing a larger loss stops a burst of wrong labels.
 _MOST_MISSED_WEIGHT = 5
 _WIDE = 4  # A new kind of fraud may push old kinds past the cut-off, but not past this many budgets.
 _RATE_FACTOR, _RECENT_FACTOR, _SILENT_FACTOR = 1.5, 3, 10

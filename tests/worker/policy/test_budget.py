@@ -70,9 +70,9 @@ def test_a_cold_start_measures_the_topic_and_a_refit_the_traffic_since(embedded,
     times = over(2, 4000, now - 2 * DAY_MS)
     send(times[:1000])
     with pytest.raises(CradError, match="needs a day of traffic"):
-        cold_start.cold_start(settings, 500_000)
+        cold_start.cold_start(settings)
     send(times[1000:])
-    cold_start.cold_start(settings, 500_000)
+    cold_start.cold_start(settings)
     assert store.description().calibration.budget.rate == pytest.approx(40 / 2000, rel=0.02)
 
     rows = scored_rows(read_model(Path("first"), store.file(store.serving()), "cpu").detector, payments)

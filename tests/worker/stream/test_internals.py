@@ -6,11 +6,8 @@ from contextlib import closing
 
 import pytest
 from confluent_kafka import Producer
-from hypothesis import given
-from hypothesis import strategies as st
 from kafka import KafkaConsumer, KafkaProducer, TopicPartition
 from kafka.consumer.fetcher import Fetcher, IsolationLevel
-from kafka.partitioner import murmur2
 from kafka.record import MemoryRecords, MemoryRecordsBuilder
 from kafka.record.default_records import DefaultRecordBatchBuilder
 from kafka.record.legacy_records import LegacyRecordBatchBuilder
@@ -23,7 +20,6 @@ from worker.stream.clients import connect
 from worker.stream.compression import LARGEST_BATCH, Decompressor
 from worker.stream.internals import BatchConsumer, Consumer
 from worker.stream.internals.batches import BoundedBatches, WholeBatches, partition_records
-from worker.stream.partitioning import partition_of
 
 whole_batches, bounded_batches = (partition_records(each, Decompressor()) for each in (WholeBatches, BoundedBatches))
 
@@ -44,7 +40,11 @@ def fast_rows(items):
 def poll_all(deployment, client, start):
     partition = TopicPartition(deployment.topics.input, 0)
     options = {"isolation_level": "read_committed", "max_partition_fetch_bytes": 5000, "fetch_max_wait_ms": 20}
-    with closing(connect(client, deployment.settings.kafka, **options)) as consumer:
+    if client is KafkaConsumer:  # The reference shares nothing of ours.
+        consumer = KafkaConsumer(bootstrap_servers=deployment.settings.kafka.bootstrap_servers, **options)
+    else:
+        consumer = connect(client, deployment.settings.kafka, **options)
+    with closing(consumer):
         consumer.assign([partition])
         consumer.seek(partition, start)
         end, records = consumer.end_offsets([partition])[partition], []
@@ -76,7 +76,7 @@ def test_every_codec_from_two_clients_and_a_start_inside_a_batch(real, timestamp
     assert len(same_rows(real, start=200)) == 5 * 152 - 200
 
 
-def test_responses_that_take_many_reads_and_are_not_copied(real):
+def test_responses_that_take_many_reads(real):
     real.create_input(1)
     real.send([(b"%d" % size, os.urandom(size)) for size in (65_000, 66_000, 10, 900_000)], batch_num_messages=1)
     assert [len(row[3]) for row in same_rows(real)] == [65_000, 66_000, 10, 900_000]
@@ -189,8 +189,3 @@ def test_a_header_that_the_library_cannot_read_stops_neither_consumer():
         each(0, TopicPartition("t", 0), MemoryRecords(bytes(data))).take() for each in (bounded_batches, whole_batches)
     )
     assert (len(plain), plain_rows(plain)) == (3, fast_rows(fast))
-
-
-@given(st.binary(max_size=40), st.integers(1, 100))
-def test_a_key_goes_where_the_library_would_send_it(key, partitions):
-    assert partition_of(key, partitions) == (murmur2(key) & 0x7FFFFFFF) % partitions

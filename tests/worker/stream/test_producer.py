@@ -27,11 +27,10 @@ def test_a_record_that_is_refused_after_a_split_never_passes_for_delivered(real)
         producer.abandon()
     arrived = {each.value() for each in real.client.read(real.topics.input)}
     assert results[40].failed()
-    assert len(set(map(id, results))) < 10
     assert all(value in arrived for value, result in zip(values, results, strict=True) if result.succeeded())
 
 
-def test_a_record_that_is_refused_at_each_try_repeats_its_neighbours_only_once(real, monkeypatch):
+def test_a_record_that_is_refused_at_each_try_does_not_repeat_its_neighbours(real, monkeypatch):
     tries, connect = [], ReliableProducer._connect
     monkeypatch.setattr(module, "_RETRY_SECONDS", 1)
     monkeypatch.setattr(ReliableProducer, "_connect", lambda self: tries.append(self) or connect(self))
@@ -43,4 +42,14 @@ def test_a_record_that_is_refused_at_each_try_repeats_its_neighbours_only_once(r
             assert not outbox.wait(0.1)
     arrived = Counter(each.value() for each in real.client.read(real.topics.input))
     assert arrived.keys() == set(values[:9])
-    assert max(arrived.values()) <= 2
+    assert max(arrived.values()) == 1
+
+
+def test_a_key_goes_where_a_java_client_would_send_it(real):
+    real.create_input(7)
+    keys = [b"card-%d" % number**3 for number in range(100)]
+    real.send([(key, b"theirs") for key in keys], partitioner="murmur2")
+    with closing(ReliableProducer(real.settings.kafka)) as producer:
+        producer.deliver(Message(real.topics.input, key, b"ours") for key in keys)
+    places = Counter((each.key(), each.partition()) for each in real.client.read(real.topics.input))
+    assert list(places.values()) == [2] * len(keys)

@@ -1,4 +1,4 @@
-"""The one package that uses private parts of kafka-python. It is why the version is capped."""
+"""The one package that uses private parts of kafka-python. It is why the version is pinned."""
 
 from worker.stream.internals.clients import BatchConsumer, Consumer, Positions, Producer
 from worker.stream.internals.network import Network

@@ -10,13 +10,12 @@ from kafka import KafkaConsumer, KafkaProducer, OffsetAndMetadata, TopicPartitio
 from kafka.consumer.subscription_state import TopicPartitionState
 from kafka.errors import KafkaError, KafkaTimeoutError, UnknownTopicOrPartitionError
 from kafka.future import Future
+from kafka.partitioner import murmur2
 from kafka.structs import ConsumerGroupMetadata
 
 from worker.events.records import Message
 from worker.stream.compression import Decompressor
 from worker.stream.internals.batches import BoundedBatches, WholeBatches, partition_records
-from worker.stream.internals.receipts import join_open_batch
-from worker.stream.partitioning import partition_of
 
 Positions = dict[TopicPartition, OffsetAndMetadata]
 
@@ -126,11 +125,8 @@ class Producer(KafkaProducer):  # type: ignore[misc]
         super().__init__(**options)
         self._metadata.config[_AUTO_CREATE] = create_topics
 
-    def send_all(self, messages: Iterable[Message], share_futures: bool = True) -> Iterator[Future]:
-        """What `send` does for each, but it looks each topic up once and wakes the sending thread only at the end.
-
-        A shared future fails if any of its messages does, though others may have arrived.
-        """
+    def send_all(self, messages: Iterable[Message]) -> Iterator[Future]:
+        """What `send` does for each, but it looks each topic up once and wakes the sending thread only at the end."""
         topics: dict[str, list[TopicPartition]] = {}
         enrolled, now, milliseconds = set(), time.monotonic(), round(1000 * time.time())
         try:
@@ -142,16 +138,13 @@ class Producer(KafkaProducer):  # type: ignore[misc]
                 if key is None:
                     place = TopicPartition(topic, self._partition(topic, None, None, value, None, value))
                 else:
-                    place = topics[topic][partition_of(key, len(topics[topic]))]
-                if large := message.size > self.config["batch_size"]:
+                    place = topics[topic][(murmur2(key) & 0x7FFFFFFF) % len(topics[topic])]
+                if message.size > self.config["batch_size"]:
                     self._ensure_valid_record_size(self._estimate_size_in_bytes(key, value, headers))
                 if self.config["transactional_id"] and place not in enrolled:
                     self._transaction_manager.maybe_add_partition_to_transaction(place)
                     enrolled.add(place)
-                receipt = (
-                    share_futures and not large and join_open_batch(self._accumulator, place, milliseconds, message)
-                )
-                yield receipt or self._accumulator.append(place, milliseconds, key, value, headers, now)[0]
+                yield self._accumulator.append(place, milliseconds, key, value, headers, now)[0]
         finally:
             self._sender.wakeup()
 

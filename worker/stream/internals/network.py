@@ -1,6 +1,5 @@
 """kafka-python's connections, with wider reads, and with the reason kept when one cannot be made."""
 
-import selectors
 from typing import Any
 
 import numpy as np
@@ -9,15 +8,13 @@ from kafka.net.compat import KafkaNetClient
 from kafka.net.manager import KafkaConnectionManager
 from kafka.net.selector import NetworkSelector
 from kafka.net.transport import KafkaSSLTransport, KafkaTCPTransport
-from kafka.protocol import parser
-from kafka.protocol.consumer import FetchResponse
 
-_READ_BYTES = _LARGE_BYTES = 2**16
+_READ_BYTES = 2**16
 _FINAL = SaslAuthenticationFailedError, UnsupportedSaslMechanismError
 
 
 class _Response:
-    """In place of the library's buffer, which starts with zeros and copies all that it takes or gives twice."""
+    """In place of the library's buffer, which copies all that it takes or gives twice."""
 
     def __init__(self, size: int) -> None:
         self._data, self._at = np.empty(size, np.uint8).data, 0
@@ -45,33 +42,12 @@ class _Response:
             self._data[start : self._at] = data
 
 
-def _bytes_unless_large(data: memoryview) -> bytes | memoryview:
-    return data.toreadonly() if len(data) >= _LARGE_BYTES else bytes(data)
-
-
-def _fetch_decoder(*version: Any, _compile: Any = FetchResponse._struct.compiled_decode_from, **options: Any) -> Any:
-    """The code that the library generates would copy each partition's records out of the response."""
-    decode = _compile(*version, **options)
-    decode.__globals__["bytes"] = _bytes_unless_large
-    return decode
-
-
-parser.KafkaBytes = _Response
-FetchResponse._struct.compiled_decode_from = _fetch_decoder
-
-
-class _Selector(selectors.DefaultSelector):
-    def get_key(self, fileobj: Any) -> selectors.SelectorKey:
-        """The library expects a KeyError at each wait, and naming a socket in it takes four system calls."""
-        return super().get_key(fileobj if fileobj.fileno() < 0 else fileobj.fileno())
-
-
 class _WideTransport(KafkaTCPTransport):  # type: ignore[misc]
     """The library reads 4 KB at a time, and must win the GIL back after each read."""
 
     def _sock_recv(self) -> tuple[bytes | memoryview, Exception | None]:
         try:
-            if response := self._protocol.parser._rbuffer:
+            if response := self._unfinished_response():
                 data = (room := response.room())[: self._sock.recv_into(room)]
             else:
                 data = self._sock.recv(_READ_BYTES)
@@ -80,6 +56,14 @@ class _WideTransport(KafkaTCPTransport):  # type: ignore[misc]
         except OSError as error:
             return b"", KafkaConnectionError(error)
         return data, None if data else KafkaConnectionError("socket disconnected")
+
+    def _unfinished_response(self) -> _Response | None:
+        parser = self._protocol.parser
+        if isinstance(begun := parser._rbuffer, bytearray):
+            parser._rbuffer = _Response(len(begun))
+            parser._rbuffer.write(memoryview(begun)[: begun.tell()])  # type: ignore[attr-defined]
+        response: _Response | None = parser._rbuffer
+        return response
 
 
 class _TlsTransport(KafkaSSLTransport):  # type: ignore[misc]
@@ -116,7 +100,7 @@ class Network:
         self._client: KafkaNetClient | None = None
 
     def __call__(self, **options: Any) -> KafkaNetClient:
-        net = NetworkSelector(**options | {"selector": _Selector})
+        net = NetworkSelector(**options)
         self._client = KafkaNetClient(net, _Manager(net, **options))
         return self._client
 
