@@ -1,9 +1,12 @@
 """How much each field drove a score."""
 
+from collections.abc import Callable
+
 import torch
 from torch import Tensor
+from torch.nn.functional import leaky_relu
 
-from crad_models.networks import SLOPE, Layers
+from crad_models.networks import SLOPE, Layers, forward, squared_norm
 from crad_models.scoring import Networks
 
 _PATH_POINTS = 4
@@ -24,32 +27,20 @@ def field_weights(
     return rises.div_(rises.sum(dim=0).clamp_(min=1e-30)).T
 
 
-def _path(start: Tensor, change: Tensor) -> Tensor:
-    return torch.addcmul(start[:, None], _FRACTIONS, change[:, None]).flatten(1)
-
-
-def _summed_along_path(slopes: Tensor) -> Tensor:
+def _slopes(function: Callable[[Tensor], Tensor], start: Tensor, change: Tensor) -> Tensor:
+    """The sum of the function's gradients at the points of each line."""
+    path = torch.addcmul(start[:, None], _FRACTIONS, change[:, None]).flatten(1).requires_grad_()
+    with torch.enable_grad():
+        (slopes,) = torch.autograd.grad(function(path.T).sum(), path)
     return slopes.view(len(slopes), _PATH_POINTS, -1).sum(dim=1)
 
 
 def _novelty_slopes(networks: Networks, start: Tensor, change: Tensor) -> Tensor:
-    path = _path(start, change).requires_grad_()
-    with torch.enable_grad():
-        (slopes,) = torch.autograd.grad(networks.score_and_novelty(path.T)[1].sum(), path)
-    return _summed_along_path(slopes)
+    return _slopes(lambda rows: networks.score_and_novelty(rows)[1], start, change)
 
 
 def _score_slopes(gad: Layers, start: Tensor, change: Tensor) -> Tensor:
-    """Up to a factor. Most alerts need these, and autograd is slower over them.
-
-    The first layer is most of the work, and keeps a line straight, so only the line's ends pass through it.
-    """
+    """The first layer is most of the work, and keeps a line straight, so only the line's ends pass through it."""
     (first, bias), *rest = gad
-    sums, gates = _path(torch.addmm(bias[:, None], first, start), first @ change), []
-    for weight, bias in rest:
-        gates.append(sums.sign().clamp_(min=SLOPE))
-        sums = torch.addmm(bias[:, None], weight, sums.mul_(gates[-1]))
-    slopes = sums
-    for weight, _ in reversed(rest):
-        slopes = (weight.T @ slopes).mul_(gates.pop())
-    return first.T @ _summed_along_path(slopes)
+    line = torch.addmm(bias[:, None], first, start), first @ change
+    return first.T @ _slopes(lambda sums: squared_norm(forward(rest, leaky_relu(sums, SLOPE))), *line)

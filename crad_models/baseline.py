@@ -17,7 +17,7 @@ _MOST_VALUES = 15
 _RAREST_VALUE = 0.01
 _FEWEST_SIGHTINGS = 3
 _MOST_ROWS = 100_000
-_FEWEST_SETTLED = 1000
+_FEWEST_SETTLED = 1000  # Behaviour features move while history fills. With fewer, only missing values are watched.
 _EMPTY_SHARE = 1e-3  # An empty bin would make the index infinite.
 
 Counts = NDArray[np.float64]

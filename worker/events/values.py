@@ -25,6 +25,8 @@ ID_RULE = f"must be at most {LONGEST_ID} bytes long"
 
 _ZERO, _NINE, _POINT = b"09."
 _IN_NUMBERS = np.isin(np.arange(256), list(b"0123456789+-.eE\0"))
+_DIGITS = np.isin(np.arange(256), list(b"0123456789"))
+_SYMBOLS = np.isin(np.arange(256), range(0x21, 0x7F)) & ~_IN_NUMBERS
 
 
 def as_cells(texts: Texts) -> Bytes:
@@ -34,12 +36,12 @@ def as_cells(texts: Texts) -> Bytes:
 
 def spelled_numbers(texts: Texts) -> NDArray[np.float64]:
     """NaN for a missing value, infinity for one that is not finite, and `NOT_A_NUMBER` for other text."""
-    cells, values = as_cells(texts), np.empty(len(texts))
-    done = np.zeros(len(texts), np.bool_)
+    cells, values = as_cells(texts), np.full(len(texts), NOT_A_NUMBER)
+    done = _DIGITS[cells].any(axis=1) & _SYMBOLS[cells].any(axis=1)  # Such as times, of which there are very many.
     plain = _IN_NUMBERS[cells].all(axis=1) & (cells[:, 0] != 0) & ~cells[:, LONGEST_SPELLING:].any(axis=1)
     with suppress(ValueError), np.errstate(over="ignore"):
         values[plain] = np.nan_to_num(texts[plain].astype(np.float64), neginf=np.inf)
-        done = plain
+        done |= plain
     words, which = np.unique(texts[~done], return_inverse=True)
     values[~done] = np.array([_spelled_number(word) for word in words.tolist()])[which]
     return values
