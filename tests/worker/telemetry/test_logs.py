@@ -79,9 +79,9 @@ def test_only_unreadiness_that_lasts_is_a_warning(clock, caplog):
 
 
 def test_a_problem_that_comes_and_goes_is_logged_once_a_minute(clock, caplog):
-    complaints = logs.Complaints(logging.getLogger("worker"))
+    problems = logs.ProblemLog(logging.getLogger("worker"))
     for clock.now in range(150):
-        with complaints.caught("it cannot work"):
+        with problems.caught("it cannot work"):
             if clock.now % 2:
                 raise CradError("Redis is away")
     assert caplog.messages == ["it cannot work: Redis is away"] * 3
