@@ -3,8 +3,9 @@
     python -m benchmarks.behaviour cpu [--count N] [--cards N] [--rounds N]
     python -m benchmarks.behaviour memory [--count N] [--new-values N]
 
-`cpu` runs `crad run` on one backlog with and without them, on Apache Kafka. `memory` fills the state of four
-partitions with distinct entities in this process, and takes a snapshot. Both need Linux.
+`cpu` runs `crad run` on one backlog with them, with them on a topic with no keys, and without them, on Apache Kafka.
+`memory` fills the state of four partitions with distinct entities in this process, and takes a snapshot.
+Both need Linux.
 """
 
 import argparse
@@ -26,7 +27,7 @@ from scripts.kafka_broker import apache_kafka
 from scripts.processes import megabytes
 from worker.behaviour.activity import Activity
 from worker.behaviour.entity_events import EntityEvents
-from worker.behaviour.state.partition import PartitionState, StatePosition
+from worker.behaviour.state.activity_state import ActivityState, StatePosition
 from worker.behaviour.state.seed import store_seed
 from worker.demo.cards import Cards, with_behaviour
 from worker.demo.process import key_variable, server_variables, worker_process
@@ -41,7 +42,6 @@ from worker.registry.store import ModelStore
 from worker.settings import BehaviourSettings, RedisSettings, Settings, TopicSettings
 
 _PARTITIONS = 4
-_TOPIC = "payments"
 _HISTORY = 300_000
 _BATCH = 4096
 
@@ -52,13 +52,15 @@ def memory(count: int, new_values: int) -> None:
     behaviour = settings.features()
     assert behaviour
 
-    def filled(entities: int) -> list[PartitionState]:
+    def filled(entities: int) -> list[ActivityState]:
         places = (StatePosition(each, partitions=_PARTITIONS) for each in range(_PARTITIONS))
-        partitions = [PartitionState(Activity(behaviour), place, settings, stored=True) for place in places]
+        partitions = [ActivityState(Activity(behaviour), place, settings, stored=True) for place in places]
         for number, start in enumerate(range(0, entities, _BATCH)):
             size = min(_BATCH, entities - start)
             hashes = {name: rng.integers(1, 2**64, size, np.uint64) for name in behaviour.texts}
-            partitions[number % _PARTITIONS].update(EntityEvents(np.full(size, 1.7e12 + start), np.ones(size), hashes))
+            partitions[number % _PARTITIONS].update(
+                EntityEvents(np.full(size, 1.7e12 + start), np.ones(size), hashes), hashes["card"]
+            )
         return partitions
 
     filled(_BATCH)  # Loads the compiled code.
@@ -70,8 +72,8 @@ def memory(count: int, new_values: int) -> None:
 
 
 @contextmanager
-def _worker(settings: Settings, model: Model, history: Table, group: str) -> Iterator[Run]:
-    names = {"input": _TOPIC, "alerts": f"{group}.alerts", "scored": f"{group}.scored"}
+def _worker(settings: Settings, model: Model, history: Table, topic: str, group: str) -> Iterator[Run]:
+    names = {"input": topic, "alerts": f"{group}.alerts", "scored": f"{group}.scored"}
     if model.detector.schema.behaviour:
         store_seed(settings.model_copy(update={"topics": TopicSettings(**names)}), model.detector.schema, history)
     variables = server_variables(settings.kafka, settings.redis.url.get_secret_value()) | key_variable(settings)
@@ -86,14 +88,16 @@ def cpu(count: int, card_count: int, rounds: int) -> None:
     history = Table.of(Path("history"), labelled_history(_HISTORY, rng, OLD_KINDS, cards))
     events = Table.of(Path("events"), cards.stamp(simulate(count, rng, "pay", OLD_KINDS)).drop("truth", "kind"))
     every = {"horizons": BehaviourSettings().horizons, "frauds_of": ("card_id",), "label_delay": "7d"}
-    choices = {"with": base.behaviour.model_copy(update=every), "without": BehaviourSettings()}
+    features = base.behaviour.model_copy(update=every)
+    choices = {"with": features, "unkeyed": features, "without": BehaviourSettings()}
 
     with apache_kafka() as broker, embedded_redis() as url:
         client = IndependentClient(broker.settings.bootstrap_servers)
-        client.create(_TOPIC, _PARTITIONS)
-        client.send(_TOPIC, ((each.key, each.value) for each in as_events(events, base.events, _TOPIC, "card_id")))
         contenders = {}
         for name, behaviour in choices.items():
+            client.create(name, _PARTITIONS)
+            messages = as_events(events, base.events, name, "card_id")
+            client.send(name, ((None if name == "unkeyed" else each.key, each.value) for each in messages))
             redis = RedisSettings(url=SecretStr(url), prefix=name)
             settings = base.model_copy(update={"behaviour": behaviour, "kafka": broker.settings, "redis": redis})
             data = dump_model(TrainingData.read(history, settings).fit(settings, 0, lambda done: None))
@@ -106,13 +110,14 @@ def cpu(count: int, card_count: int, rounds: int) -> None:
         for turn in range(rounds):
             for name, (settings, model, alerts) in contenders.items():
                 client.create(f"{name}-{turn}.scored", _PARTITIONS)
-                with _worker(settings, model, history, f"{name}-{turn}") as run:
-                    rates[name].append(count / cpu_spent(client, run, _TOPIC, count)[1])
+                with _worker(settings, model, history, name, f"{name}-{turn}") as run:
+                    rates[name].append(count / cpu_spent(client, run, name, count)[1])
                 if {alert["event_id"] for alert in client.json(f"{run.name}.alerts")} != alerts:
                     sys.exit(f"{name} behaviour features, the stream's alerts are not those of `crad score`")
                 print(f"round {turn + 1}: {name:<7} {rates[name][-1]:,.0f}", flush=True)
-    on, off = map(statistics.median, rates.values())
+    on, unkeyed, off = map(statistics.median, rates.values())
     print(f"events per CPU second, once started: {on:,.0f} with, {off:,.0f} without: {on / off:.0%}")
+    print(f"on a topic with no keys: {unkeyed:,.0f}, which is {unkeyed / on:.0%} of that on one keyed by card")
 
 
 def main() -> None:

@@ -67,9 +67,9 @@ events:
   ignore: []
   guess: true # Whether `crad fit` guesses at the columns that are not named here, or leaves them out.
 
-# What each card or terminal has been doing; see docs/behaviour.md. All but the last three are kept in the model.
+# What each card or terminal has been doing; see docs/behaviour.md. All but the last four are kept in the model.
 behaviour:
-  entity: null # The field that keys the topic, such as card_id.
+  entity: null # Whose history it is, such as card_id.
   amount: null # The number to sum, and to hold against the entity's usual one.
   horizons: [1d, 7d, 30d] # In s, m, h or d.
   new_values: [] # Fields whose value may be new to the entity, such as country or device.
@@ -77,6 +77,7 @@ behaviour:
   label_delay: null # For files: how long after its event a label became known, such as 7d.
   label_time_field: null # Or the column that says when.
   hash_key: null # A secret. Entities are stored only as hashes under it. `crad init` generates one.
+  reorder_ms: 100 # If the topic is not partitioned by the entity: how long an event waits for earlier ones.
   most_entities: 20000000 # Over all partitions. Beyond it, the idlest are forgotten early.
   snapshot_minutes: 360 # The longest that counted events wait for a snapshot. Keep it within the input's retention.
 

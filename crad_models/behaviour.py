@@ -65,7 +65,7 @@ class Usual(Frozen):
 
 
 class Behaviour(Frozen):
-    """`entity` keys the topic. `usual` stands in for history that is not known. The `label_` fields are for files."""
+    """`usual` stands in for history that is not known. The `label_` fields are for files."""
 
     entity: str | None = None
     amount: str | None = None
@@ -127,7 +127,7 @@ class Behaviour(Frozen):
     @model_validator(mode="after")
     def _check(self) -> Self:
         if not self.entity and (self.new_values or not self.frauds_of):
-            raise ValueError("name the entity, the field that keys the topic")
+            raise ValueError("name the entity, such as the card's field")
         if self.spans[0] == 0 or list(self.spans) != sorted(set(self.spans)):
             raise ValueError("horizons must be above zero, and go from the shortest to the longest")
         if self.frauds_of and not (self.label_delay or self.label_time_field):

@@ -165,12 +165,14 @@ class Scorer:
 
     def _track(self, schema: Schema) -> None:
         """A model that cannot be used holds scoring up but ends no worker, so a rollback is all the mend it takes."""
-        if self._tracker and self._tracker.adopt(schema):
+        if self._tracker and self._tracker.adopt(schema, self._decoder):
             return
         self.close()
         try:
             self._tracker = (
-                BehaviourTracker(self._settings, schema, self._consumer, self._metrics) if schema.behaviour else None
+                BehaviourTracker(self._settings, schema, self._decoder, self._consumer, self._metrics)
+                if schema.behaviour
+                else None
             )
             self._unusable = None
         except CradError as error:

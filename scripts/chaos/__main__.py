@@ -1,6 +1,6 @@
 """Three workers on a three-broker cluster and Redis, with traffic, feedback, refits and faults; then the check.
 
-    python -m scripts.chaos [--seed N] [--events N] [--faults N] [--delivery exactly_once] [--hasty]
+    python -m scripts.chaos [--seed N] [--events N] [--faults N] [--delivery exactly_once] [--unkeyed] [--hasty]
 
 The seed decides the traffic and the faults, though not where in a worker's work each one falls. It exits with 1 if
 anything was lost, or a behaviour feature was wrong. Needs Linux, Java, Maven and redis-server.
@@ -82,7 +82,7 @@ def run(args: argparse.Namespace, stack: ExitStack) -> bool:
     cluster.start_workers(_WORKERS, server_variables(settings.kafka, url) | _BUSY | chosen)
     cluster.workers[0].wait_until(cluster.workers[0].ready, 300, pause=0.5)
 
-    traffic = Traffic(settings.kafka.bootstrap_servers, topics, args.seed, cards=cards)
+    traffic = Traffic(settings.kafka.bootstrap_servers, topics, args.seed, cards=cards, keyed=not args.unkeyed)
     faults, start = cluster.faults(), time.monotonic()
     schedule = _schedule(list(faults), args.faults, rng)
     with ThreadPoolExecutor(1) as sender:
@@ -140,6 +140,7 @@ def main() -> None:
     parser.add_argument("--faults", type=int, default=35)
     parser.add_argument("--pace", type=float, default=15, help="the least seconds from one fault to the next")
     parser.add_argument("--delivery", choices=["at_least_once", "exactly_once"], default="at_least_once")
+    parser.add_argument("--unkeyed", action="store_true", help="send the events with no key")
     parser.add_argument("--hasty", action="store_true", help="use workers that commit too early; the run must fail")
     parser.add_argument("--logs", type=Path, help="where to write the workers' logs")
     with ExitStack() as stack:

@@ -34,11 +34,17 @@ class Sent:
 
 class Traffic:
     def __init__(
-        self, servers: str, topics: TopicSettings, seed: int, codec: str = "lz4", cards: Cards | None = None
+        self,
+        servers: str,
+        topics: TopicSettings,
+        seed: int,
+        codec: str = "lz4",
+        cards: Cards | None = None,
+        keyed: bool = True,
     ) -> None:
         self.sent = Sent()
         self._topics = topics
-        self._cards = cards
+        self._cards, self._keyed = cards, keyed
         self._rng = np.random.default_rng(seed)
         options = {"enable.idempotence": True, "queue.buffering.max.messages": 0, "compression.type": codec}
         reports = {"on_delivery": self._failed, "delivery.report.only.error": True, "log_level": 2}
@@ -65,7 +71,7 @@ class Traffic:
         if chance < _BAD_SHARE:
             self._producer.produce(self._topics.input, _BAD_VALUES[self.sent.records % len(_BAD_VALUES)], BAD_KEY)
             return
-        self._producer.produce(self._topics.input, line, row.get("card_id", event_id))
+        self._producer.produce(self._topics.input, line, row.get("card_id", event_id) if self._keyed else None)
         if verdicts and chance > {"fraud": 0.4, "low_risk": 0.9, "legit": 0.999}[truth]:
             if self._rng.random() < _CORRECTED_SHARE:
                 self._tell(event_id, "legit" if truth == "fraud" else "fraud", at)

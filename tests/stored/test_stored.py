@@ -19,7 +19,7 @@ from tests.batches import records_of
 from tests.stored.make import MODEL, records, redis_keys
 from worker.behaviour.files import EventHistory, read_features
 from worker.behaviour.keyed_hash import hash_key
-from worker.behaviour.state.partition import StatePosition
+from worker.behaviour.state.activity_state import StatePosition
 from worker.behaviour.state.snapshots import SnapshotEntry, SnapshotPiece, SnapshotStore, state_kind
 from worker.behaviour.state.store import StateStore
 from worker.decoding.resent import Envelope, unwrap
@@ -248,10 +248,9 @@ def test_the_seed_and_the_snapshots_go_on_where_they_stopped(servers, sample):
     expected = from_files(pl.concat([events, later]))
     with ClientGroup(servers.settings.kafka) as clients:
         store = servers.state_store(clients)
-        restored = store.restore(sample.schema, dict(events["partition"].value_counts().rows()), partitions=4)
-        news = store.shared_state()
-    for number, partition in restored.items():
-        own = (later["partition"] == number).to_numpy()
+        restored, news = store.restore(sample.schema, dict(events["partition"].value_counts().rows()), partitions=4)
+    for partition in restored:
+        own = (later["partition"] == partition.saved.partition).to_numpy()
         assert values(later.filter(own), partition.activity, news.frauds) == close_to(expected[len(events) :][own])
     assert values(events, news.seeded, news.frauds) == close_to(expected[: len(events)])
 

@@ -5,7 +5,7 @@ same length, from a few numbers for each entity.
 """
 
 import math
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -67,6 +67,16 @@ class Activity:
         activity.since, activity._opening = since, arrays["opening"]
         activity._hold(Entities(*(arrays[name] for name in Entities._fields)))
         return activity
+
+    @classmethod
+    def joined(cls, parts: Sequence[Activity], seed: Activity | None) -> Activity:
+        """Of an entity that several have, it keeps what the one with the latest event knows."""
+        entities = Entities(*map(np.concatenate, zip(*(each.entities for each in parts), strict=True)))
+        newest_first = np.argsort(-entities.sums[:, _LATEST])
+        rows = newest_first[np.unique(entities.keys[newest_first], return_index=True)[1]]
+        arrays = {name: each[rows] for name, each in entities._asdict().items()}
+        arrays["opening"] = max((each._opening for each in parts), key=len)
+        return cls.of(parts[0].behaviour, float(np.fmin.reduce([each.since for each in parts])), arrays, seed)
 
     @property
     def entities(self) -> Entities:

@@ -1,6 +1,7 @@
 """The features of a file's rows. Those of behaviour come from the same code as the stream's."""
 
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 import polars as pl
@@ -12,11 +13,12 @@ from worker.behaviour.activity import Activity, usual_of
 from worker.behaviour.entity_events import SLACK_MS, EntityEvents
 from worker.behaviour.frauds import ConfirmedFrauds, FraudHistory
 from worker.behaviour.keyed_hash import key_from
-from worker.compiled import Hashes
+from worker.behaviour.repeats import fingerprints, first_occurrences
+from worker.compiled import Hashes, Integers
 from worker.errors import CradError
 from worker.events.times import Times
 from worker.events.values import CATEGORY_READ
-from worker.files.cells import columns_named, read_labels, read_own_features, read_times, texts
+from worker.files.cells import columns_named, is_flat, read_labels, read_own_features, read_times, texts
 from worker.files.number_text import as_bytes
 from worker.files.table import Table
 
@@ -32,6 +34,18 @@ class EventHistory:
     behaviour: Behaviour
     seen: EntityEvents
     known: Times
+    prints: Hashes
+
+    @cached_property
+    def first(self) -> Integers:
+        """For each row, the first that has the same event."""
+        return first_occurrences(self.prints)
+
+    @cached_property
+    def frauds(self) -> Integers:
+        """One row for each."""
+        rows = np.flatnonzero(~np.isnan(self.known))
+        return rows[np.sort(np.unique(self.first[rows], return_index=True)[1])]
 
     @classmethod
     def read(cls, table: Table, schema: Schema, features: Features, key: Hashes = _NO_KEY) -> EventHistory:
@@ -42,10 +56,12 @@ class EventHistory:
         columns = zip(behaviour.texts, columns_named(table, behaviour.texts), strict=True)
         values = {name: as_bytes(texts(table, column).str.head(CATEGORY_READ)) for name, column in columns}
         seen = EntityEvents.of(schema, features, times, values, key)
-        return cls(behaviour, seen, _known(table, behaviour, times, schema.time_zone))
+        prints = fingerprints(seen, _id_hashes(table, schema.id_field), behaviour.entities[0])
+        return cls(behaviour, seen, _known(table, behaviour, times, schema.time_zone), prints)
 
     def __add__(self, later: EventHistory) -> EventHistory:
-        return EventHistory(self.behaviour, self.seen + later.seen, np.concatenate([self.known, later.known]))
+        known, prints = np.concatenate([self.known, later.known]), np.concatenate([self.prints, later.prints])
+        return EventHistory(self.behaviour, self.seen + later.seen, known, prints)
 
     def check(self, table: Table, schema: Schema) -> None:
         entity = self.behaviour.entities[0]
@@ -53,26 +69,26 @@ class EventHistory:
             raise CradError(f"{table.path}: no row has both `{entity}` and a `{schema.time_field}` that is in the past")
 
     def order(self) -> NDArray[np.intp]:
-        """The rows' own, if they can have arrived so. A file that is shuffled or newest first is taken by time."""
-        times = self.seen.times
+        """The rows, less repeats: in their own order if they can have arrived so, and otherwise by time."""
+        rows = np.flatnonzero(self.first == np.arange(len(self.first)))
+        times = self.seen.times[rows]
         behind = np.fmax.accumulate(times) - times
         late, uncounted = np.count_nonzero(behind > 0), np.count_nonzero(behind > SLACK_MS)
         # Frauds that were appended to a file would all go uncounted, which would give their label away.
         few_late = late <= max(_FEW_LATE, _MOST_LATE_SHARE * len(times)) and uncounted <= _FEW_LATE
         as_they_came = few_late and (np.diff(times) > 0).any()
-        return np.arange(len(times)) if as_they_came else np.argsort(times, kind="stable")
+        return rows if as_they_came else rows[np.argsort(times, kind="stable")]
 
     def activity(self) -> tuple[Activity, NDArray[np.float64]]:
         """As it is after the last event, and each row's values."""
         order, activity = self.order(), Activity(self.behaviour)
-        values = np.empty((len(order), len(self.behaviour.activity_columns)))
+        values = np.empty((len(self.seen), len(self.behaviour.activity_columns)))
         if self.behaviour.entity:
             values[order] = activity.update(self.seen[order])[0]
-        return activity, values
+        return activity, values if len(order) == len(values) else values[self.first]
 
     def confirmed(self) -> dict[str, ConfirmedFrauds]:
-        fraud = ~np.isnan(self.known)
-        seen, known = self.seen[fraud], self.known[fraud]
+        seen, known = self.seen[self.frauds], self.known[self.frauds]
         return {name: ConfirmedFrauds(seen.hashes[name], known, seen.amounts) for name in self.behaviour.frauds_of}
 
 
@@ -123,6 +139,13 @@ def _past(table: Table, schema: Schema, features: Features, history: Table | Non
             "of that file's; remove the rows that overlap"
         )
     return earlier + past
+
+
+def _id_hashes(table: Table, id_field: str | None) -> Hashes:
+    if not ((name := id_field and table.find(id_field)) and is_flat(table.frame[name])):
+        return np.zeros(len(table), np.uint64)
+    ids = table.frame[name].cast(pl.String).fill_null("")
+    return np.where(ids == "", 0, ids.hash())
 
 
 def _known(table: Table, behaviour: Behaviour, times: Times, zone: str) -> Times:

@@ -32,8 +32,6 @@ def init(config: Path | None, file: Path) -> None:
         written.write(config_text(guessed, settings, behaviour).encode())
     console.print(f"Read {len(table):,} events from {file}.")
     show_schema(guessed)
-    if proposed and proposed.entity:
-        console.print(f"  Those behaviour features need a topic that is keyed by `{proposed.entity}`.")
     if proposed and proposed.label_delay:
         console.print(f"  Labels are taken to come {proposed.label_delay} late; if not, change behaviour.label_delay.")
     if proposed and key_file:

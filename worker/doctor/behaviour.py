@@ -1,10 +1,11 @@
-"""What a model with behaviour features needs: the hash key, a topic keyed by its entity, and time for snapshots."""
+"""What a model with behaviour features needs: the hash key, stored history, and time for snapshots."""
 
 from contextlib import closing
 
 from crad_models import Schema
-from worker.behaviour.key_checks import KeyCheck, SplitCheck, split_entities
-from worker.behaviour.keyed_hash import hash_entities, hash_key
+from worker.behaviour.entity_events import EntityEvents
+from worker.behaviour.keyed_hash import hash_key
+from worker.behaviour.partitioners import PARTITIONERS, ruled_out
 from worker.behaviour.state.snapshots import read_entry, state_kind
 from worker.doctor.findings import Findings, duration
 from worker.doctor.topics import TopicLayout
@@ -32,16 +33,12 @@ def check_behaviour(
         section.warn("its behaviour features have a hash key, but no stored history; run `crad seed FILE`")
     if not entity:
         return
-    if events and layout.partitions > 1:
-        if KeyCheck().passes(events.records, entities := hash_entities(events.compared[entity], key)):
-            section.ok(f"the keys of those records are consistent with `{entity}`")
-            if not SplitCheck().passes(events.records, entities):
-                section.warn(split_entities(topic, entity))
+    if events:
+        seen = EntityEvents.of_events(schema, events, key)
+        if len(ruled_out(events, seen, entity, layout.partitions)) < len(PARTITIONERS):
+            section.ok(f"those records are partitioned by `{entity}`")
         else:
-            section.fail(
-                f"{topic} is not keyed by `{entity}`, so the worker would stop scoring; "
-                "read a topic that is, or publish a model whose behaviour.entity is this topic's key"
-            )
+            section.ok(f"{topic} is not partitioned by `{entity}`, so each scorer will count all partitions")
     if (days := layout.days[topic]) is not None and days * 24 * 60 < settings.behaviour.snapshot_minutes:
         section.warn(
             f"{topic} keeps only {duration(days * 86_400)}, so a crash could lose history; "

@@ -33,7 +33,7 @@ def _list(name: str, items: dict[str, str], meaning: str) -> str:
 
 def behaviour_text(proposed: BehaviourSettings, key_file: Path | None) -> str:
     lines = [
-        _setting("entity", proposed.entity, "The topic must be keyed by this.", "The field that keys the topic."),
+        _setting("entity", proposed.entity, "Whose history it is.", "A card or an account."),
         _setting("amount", proposed.amount, "Summed, and held against the entity's usual.", "None was found."),
         f"  horizons: [{', '.join(proposed.horizons)}]",
         _list("new_values", dict.fromkeys(proposed.new_values, ""), "Fields whose value may be new to the entity."),

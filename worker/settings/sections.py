@@ -52,6 +52,7 @@ class BehaviourSettings(Section):
     label_delay: Duration | None = None
     label_time_field: FieldName | None = None
     hash_key: SecretStr | None = Field(default=None, min_length=16)
+    reorder_ms: float = Field(default=100, ge=0, le=5000)
     most_entities: int = Field(default=20_000_000, ge=1000, le=1_000_000_000)
     snapshot_minutes: float = Field(default=360, gt=0, le=1_000_000)
 

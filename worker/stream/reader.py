@@ -3,7 +3,7 @@
 import logging
 import time
 from collections.abc import Callable, Iterable, Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from typing import NamedTuple
 
 import numpy as np
@@ -136,14 +136,18 @@ class TopicReader:
             if each not in positions or positions[each].offset != span.start:  # Seeking drops what was fetched.
                 self._consumer.seek(each, span.start)
 
-    @contextmanager
-    def _errors(self) -> Iterator[None]:
-        try:
-            yield
-        except RetriableError as error:
-            raise unreachable(self._settings) from error
-        except KafkaError as error:
-            raise CradError(f"cannot read the topic {self.topic}: {error}") from error
+    def _errors(self) -> AbstractContextManager[None]:
+        return read_errors(self._settings, self.topic)
+
+
+@contextmanager
+def read_errors(settings: KafkaSettings, topic: str) -> Iterator[None]:
+    try:
+        yield
+    except RetriableError as error:
+        raise unreachable(settings) from error
+    except KafkaError as error:
+        raise CradError(f"cannot read the topic {topic}: {error}") from error
 
 
 class TopicFollower:

@@ -92,6 +92,7 @@ class OfScorer:
     )
     entities = Metric(Gauge, "crad_behaviour_entities", "Entities whose behaviour is held, beside the seed's")
     uncounted = Metric(Counter, "crad_behaviour_uncounted_total", "Events scored without their entity's history")
+    repeats = Metric(Counter, "crad_behaviour_repeats_total", "Events that were sent again, and so not counted again")
     model = Metric(Gauge, "crad_model_info", "1 for the model that this scorer uses", (VERSION, DEVICE))
     memory = Metric(Gauge, "crad_device_memory_bytes", "GPU memory that PyTorch holds; 0 on a CPU", (MEMORY,))
 

@@ -34,6 +34,7 @@ class ScorerMetrics:
         self.missed = OfScorer.missed.on(registry)
         self.entities = OfScorer.entities.on(registry)
         self.uncounted = OfScorer.uncounted.on(registry)
+        self.repeats = OfScorer.repeats.on(registry)
         self._scored = OfScorer.scored.on(registry)
         self._tombstones = OfScorer.tombstones.on(registry)
         self._batch_size = OfScorer.batch_size.on(registry)

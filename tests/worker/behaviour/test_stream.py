@@ -1,4 +1,4 @@
-"""One model, from `crad init` through a seed, feedback, a crash and more partitions. Files are the yardstick."""
+"""One model through a seed, feedback, crashes, more partitions and other keys. Files are the yardstick."""
 
 import json
 import stat
@@ -33,7 +33,7 @@ class Story:
 
     def begin(self):
         self.history.write_csv("history.csv")
-        assert "keyed by `card_id`" in self.crad("init", "history.csv").out
+        assert "count(card_id, 1d)" in self.crad("init", "history.csv").out
         self.key = Path("crad.key").read_text().strip()
         assert stat.S_IMODE(Path("crad.key").stat().st_mode) == 0o600
         config = Path("crad.yaml").read_text().replace("label_delay: 7d", "label_delay: 60s")
@@ -50,8 +50,8 @@ class Story:
     def fresh(self, count):
         return self.cards.stamp(simulate(count, self.rng, f"pay{len(self.sent)}", OLD_KINDS)).drop("truth", "kind")
 
-    def send(self, events, worker=None):
-        self.real.send((row["card_id"].encode(), json.dumps(row).encode()) for row in events.rows(named=True))
+    def send(self, events, worker=None, key="card_id"):
+        self.real.send((row[key].encode(), json.dumps(row).encode()) for row in events.rows(named=True))
         self.sent, self.records = pl.concat([self.sent, events], how="diagonal"), self.records + len(events)
         if worker:
             worker.wait_until(lambda: self.real.committed() == self.records)
@@ -73,6 +73,10 @@ class Story:
         """The offset of each partition's latest."""
         places = (msgpack.decode(each.value())["place"] for each in self.real.client.read(self.real.topics.states))
         return {place["partition"]: place["offset"] for place in places if place["partition"] >= 0}
+
+    def merged_snapshot(self):
+        places = (msgpack.decode(each.value())["place"] for each in self.real.client.read(self.real.topics.states))
+        return max(sum(place["offsets"].values()) for place in places)
 
     def agrees(self, events):
         """Whether each logged row of these events has the values that the file gives."""
@@ -146,13 +150,19 @@ def test_the_stream_gives_the_values_that_a_file_does(crad, real):
 
     for each in real.client.admin.create_partitions([NewPartitions(real.topics.input, 5)]).values():
         each.result()
+    with story.worker("--role", "scorer", **QUICK) as worker:
+        story.send(moved := story.fresh(3000), worker)
+        with story.worker("--role", "scorer", **QUICK) as other:
+            other.wait_until(other.ready)
+            story.send(unkeyed := story.fresh(3000), worker, key="event_id")
+            story.send(unkeyed[::5], worker, key="event_id")
+            assert other.metrics()["crad_events_scored_total"]
+            assert sum(each.metrics()["crad_behaviour_repeats_total"] for each in (worker, other)) == 600
+            worker.wait_until(lambda: story.merged_snapshot() == story.records)
+            story.send(last := story.fresh(3000), key="event_id")
+            worker.process.kill()
+            other.wait_until(lambda: real.committed() == story.records)
+            assert other.stop() == 0
     with story.worker("--role", "scorer") as worker:
-        story.send(cold := story.fresh(4000), worker)
-        assert "now has 5 partitions" in worker.log()
-        alerts = {alert["event_id"] for alert in real.alerts()} & set(cold["event_id"])
-        assert 0.005 / 3 < len(alerts) / len(cold) < 0.005 * 3
-
-        real.send((row["event_id"].encode(), json.dumps(row).encode()) for row in story.fresh(2000).rows(named=True))
-        worker.wait_until(lambda: "is not keyed by `card_id`" in worker.get("/readyz")[1])
-        assert worker.stop() == 0
-    assert real.committed() < story.records + 500
+        story.send(after := story.fresh(500), worker, key="event_id")
+    assert story.agrees(pl.concat([moved, unkeyed, last, after]))

@@ -1,4 +1,4 @@
-"""The tracker against real Kafka, handed the same offsets again and offsets with gaps. No model is fitted."""
+"""The tracker against real Kafka, on topics that are partitioned in many ways. No model is fitted."""
 
 import json
 import time
@@ -9,14 +9,18 @@ from types import SimpleNamespace
 import numpy as np
 import polars as pl
 import pytest
+from confluent_kafka import Producer
 
 from crad_models import Schema
 from tests.stored.make import MODEL
+from worker.behaviour.files import read_features
 from worker.behaviour.tracker import BehaviourTracker
 from worker.decoding.decoder import EventDecoder
 from worker.errors import CradError
-from worker.events.records import Records, records_of
+from worker.events.records import records_of
+from worker.files.table import Table
 from worker.settings import BehaviourSettings, Settings, load_settings
+from worker.stream.reader import TopicReader
 from worker.telemetry.metrics import ScorerMetrics
 
 SAMPLE = Path(__file__).parents[2] / "stored" / "0.1"
@@ -25,26 +29,41 @@ SCHEMA = Schema(time_field="time", numbers=("amount", *BEHAVIOUR.names), behavio
 EVENT = json.dumps({"card": 7, "amount": 1, "time": 1_700_000_000}).encode()
 
 
-def complete(tracker, records):
-    deadline = time.monotonic() + 60
-    while tracker.poll({}) or not (parts := tracker.complete(records, [EventDecoder(SCHEMA).decode(records)])):
-        assert time.monotonic() < deadline
-        time.sleep(0.01)
-    return parts[0]
+CARDS = BehaviourSettings(entity="card", amount="amount", horizons=("1h", "7d"), new_values=("shop",)).features()
+PAYMENTS = Schema(time_field="time", numbers=("amount", *CARDS.names), behaviour=CARDS)
 
 
-def test_each_event_counts_once_whichever_offsets_come(real, monkeypatch):
+@pytest.fixture(autouse=True)
+def _hash_key(monkeypatch):
     monkeypatch.setenv("CRAD_BEHAVIOUR__HASH_KEY", "sixteen or more letters")
-    settings, consumer = load_settings(), SimpleNamespace(member=lambda: 1, input_partitions=lambda: ({0}, 1))
-    real.create_input(1)
-    real.send([(b"7", EVENT)] * 20)
+
+
+def tracker_of(schema, owned, count):
+    consumer = SimpleNamespace(member=lambda: 1, input_partitions=lambda: (set(owned), count))
+    return BehaviourTracker(load_settings(), schema, EventDecoder(schema), consumer, ScorerMetrics()), consumer
+
+
+def complete(tracker, records, schema=SCHEMA):
+    while tracker.poll({}) or not (parts := tracker.complete(records, [EventDecoder(schema).decode(records)])):
+        time.sleep(0.01)  # The test's time limit ends this.
+    return parts[0].events
+
+
+@pytest.mark.parametrize("partitions", [1, 3], ids=["its own partition", "all partitions"])
+def test_each_event_counts_once_whichever_offsets_come(real, partitions):
+    real.create_input(partitions)
+    producer = Producer(real.client.options)
+    for _ in range(20):
+        producer.produce(real.topics.input, EVENT, partition=0)
+    producer.flush()
 
     def counts(offsets, topic=real.topics.input):
-        return np.round(
-            complete(tracker, records_of(dict.fromkeys(offsets, EVENT), topic)).events.features.numbers[:, 1]
-        ).tolist()
+        return (
+            complete(tracker, records_of(dict.fromkeys(offsets, EVENT), topic)).features.numbers[:, 1].round().tolist()
+        )
 
-    with closing(BehaviourTracker(settings, SCHEMA, consumer, ScorerMetrics())) as tracker:
+    tracker, consumer = tracker_of(SCHEMA, {0}, partitions)
+    with closing(tracker):
         assert counts([2, 3, 4]) == [3, 4, 5]
         assert counts([3, 4, 5]) == [4, 5, 6], "a transaction was aborted"
         assert counts([0, 1], real.topics.resent) == [1, 1]
@@ -53,24 +72,59 @@ def test_each_event_counts_once_whichever_offsets_come(real, monkeypatch):
         assert counts([0]) == [1], "the group's offsets were reset"
 
 
-def test_it_warns_once_of_mixed_partitioners_and_goes_on(embedded, monkeypatch, caplog):
-    monkeypatch.setenv("CRAD_BEHAVIOUR__HASH_KEY", "sixteen or more letters")
-    embedded.create_input()
-    consumer = SimpleNamespace(member=lambda: 1, input_partitions=lambda: ({0, 1}, 4))
-    cards = [b"%d" % (row // 4) for row in range(200)]
-    with closing(BehaviourTracker(load_settings(), SCHEMA, consumer, ScorerMetrics())) as tracker:
-        for start in (0, 100):
-            places = np.array([(row % 2, start + row // 2, 1000 + row) for row in range(200)])
-            records = Records.of(
-                embedded.topics.input, places, [(card, EVENT.replace(b": 7,", b": %s," % card)) for card in cards]
-            )
-            complete(tracker, records)
-    assert caplog.text.count("one `card` in several partitions at once") == 1
+def by_card(row):
+    return row["card"].encode()
 
 
-def test_it_needs_the_hash_key():
+JAVA, LIBRDKAFKA = {"partitioner": "murmur2_random"}, {"partitioner": "consistent_random"}
+WAYS = {
+    "by Java's partitioner": [(slice(None), by_card, JAVA)],
+    "by librdkafka's, with repeats": [(slice(None), by_card, LIBRDKAFKA), (slice(0, None, 5), by_card, LIBRDKAFKA)],
+    "one partitioner and then another": [(slice(1500), by_card, JAVA), (slice(1500, None), by_card, LIBRDKAFKA)],
+    "some with no key": [(slice(None), lambda row: by_card(row) if row["event_id"] % 20 else None, JAVA)],
+    "by payment, with repeats": [
+        (slice(None), lambda row: b"%d" % row["event_id"], JAVA),
+        (slice(0, None, 5), by_card, JAVA),
+    ],
+    "with no keys": [(slice(None), lambda row: None, {"sticky_partitioning_linger_ms": 0})],
+}
+
+
+@pytest.mark.parametrize("way", WAYS)
+def test_two_workers_give_a_backlog_the_values_that_a_file_does(real, way, caplog):
+    """Its events span months, and each worker is given its partitions one after the other."""
+    rng, count = np.random.default_rng(0), 3000
+    frame = pl.DataFrame(
+        {
+            "event_id": np.arange(count),
+            "time": 1_700_000_000 + np.cumsum(rng.integers(1, 5000, count)),
+            "card": [f"card-{each}" for each in rng.integers(60, size=count)],
+            "shop": rng.integers(30, size=count),
+            "amount": rng.lognormal(3, 1, count),
+        }
+    )
+    expected = read_features(Table.of(Path("payments"), frame), PAYMENTS).numbers
+    real.create_input(4)
+    for rows, key_of, options in WAYS[way]:
+        real.send(((key_of(row), json.dumps(row).encode()) for row in frame[rows].rows(named=True)), **options)
+    caplog.set_level("INFO", "worker")
+    with closing(TopicReader(real.settings.kafka, real.topics.input)) as reader:
+        for owned in ({0, 1}, {2, 3}):
+            with closing(tracker_of(PAYMENTS, owned, 4)[0]) as tracker:
+                for number in owned:
+                    records = reader.in_bulk(list(reader.records({number: reader.extent()[number]})))
+                    events = complete(tracker, records, PAYMENTS)
+                    found, wanted = events.features.numbers, expected[events.ids.astype(int)]
+                    first = wanted[:, 2] == 1  # A new card's gap is the age of its own partition's history.
+                    found[first, 3] = wanted[first, 3]
+                    np.testing.assert_allclose(found, wanted, rtol=1e-5)
+    assert ("each scorer counts all partitions" in caplog.text) != way.startswith(("by Java", "by librdkafka"))
+
+
+def test_it_needs_the_hash_key(monkeypatch):
+    monkeypatch.delenv("CRAD_BEHAVIOUR__HASH_KEY")
     with pytest.raises(CradError, match="CRAD_BEHAVIOUR__HASH_KEY"):
-        BehaviourTracker(Settings(), SCHEMA, None, ScorerMetrics())
+        BehaviourTracker(Settings(), SCHEMA, None, None, ScorerMetrics())
 
 
 @pytest.mark.parametrize("has_ids", [True, False])

@@ -5,18 +5,20 @@ from pathlib import Path
 import numpy as np
 import polars as pl
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 
 from tests.batches import records_of
 from worker.behaviour.activity import Activity
 from worker.behaviour.entity_events import EntityEvents
 from worker.behaviour.files import EventHistory, read_features, with_usual
-from worker.behaviour.key_checks import KeyCheck, SplitCheck
 from worker.behaviour.keyed_hash import hash_spans, hash_values, key_from
-from worker.behaviour.state.partition import PartitionState, StatePosition
+from worker.behaviour.merge import Arrivals, merge
+from worker.behaviour.repeats import RecentEvents
+from worker.behaviour.state.activity_state import ActivityState, StatePosition
 from worker.behaviour.wording import in_words
 from worker.decoding.decoder import EventDecoder
 from worker.errors import CradError
-from worker.events.records import PARTITION, TIMESTAMP
 from worker.files.cells import read_own_features
 from worker.files.reader import read_table
 from worker.files.table import Table
@@ -112,13 +114,6 @@ def test_a_long_run_of_zero_amounts_gives_finite_values():
     assert np.isfinite(found.to_numpy()).all()
 
 
-def test_a_few_keyless_events_among_cards_that_never_return_are_no_fault():
-    cards = np.arange(1, 20_001, dtype=np.uint64)
-    assert KeyCheck().passes(
-        records_of([b"{}"] * 20_000, [b"%d" % card if card % 500 else None for card in cards]), cards
-    )
-
-
 def test_a_late_event_and_a_future_one_neither_count_nor_see_anything():
     found = values({"time": [T, T + 1, T - 30 * DAY, YEAR_2099, T + 2, T - 3598], "card": [1] * 6, "amount": [5] * 6})
     assert found["count(card, 1h)"].to_list() == pytest.approx([1, 2, 1, 1, 3, 4], abs=0.01)
@@ -185,13 +180,12 @@ def test_an_idle_entity_starts_afresh():
 
 def test_memory_is_freed_of_idle_entities_and_then_of_the_idlest():
     settings = BehaviourSettings(**WANTED, most_entities=2000)
-    partition = PartitionState(Activity(settings.features()), StatePosition(0, partitions=2), settings, stored=True)
+    partition = ActivityState(Activity(settings.features()), StatePosition(0, partitions=2), settings, stored=True)
 
     def see(cards, seconds):
         keys = np.array(cards, np.uint64)
-        return partition.update(EntityEvents(np.full(len(keys), 1000.0 * seconds), np.ones(len(keys)), {"card": keys}))[
-            0
-        ]
+        seen = EntityEvents(np.full(len(keys), 1000.0 * seconds), np.ones(len(keys)), {"card": keys})
+        return partition.update(seen, np.zeros_like(keys)).values
 
     for step in range(20):
         see(range(1 + 400 * step, 401 + 400 * step), T + step)
@@ -209,40 +203,50 @@ def test_the_hash_is_siphash_and_depends_on_the_key():
     assert one[2] == 0
 
 
-@pytest.mark.parametrize(
-    ("key_of", "keyed"),
-    [
-        (lambda card, row: b"\0\0\0\1%d" % card, True),
-        (lambda card, row: b"owner %d" % (card // 3), True),
-        (lambda card, row: b"%d" % card if row % 50 else None, True),
-        (lambda card, row: b"event %d" % row, False),
-        (lambda card, row: b"shop %d" % (row % 7), False),
-        (lambda card, row: None, False),
-    ],
-)
-@pytest.mark.parametrize("batch", [1, 1000])
-def test_a_topic_is_keyed_by_the_entity_if_that_always_has_one_key(key_of, keyed, batch):
-    cards, check = np.random.default_rng(0).integers(1, 300, 1000).astype(np.uint64), KeyCheck()
-    records = records_of([b"{}"] * 1000, [key_of(int(card), row) for row, card in enumerate(cards)])
-    assert all(check.passes(records[at : at + batch], cards[at : at + batch]) for at in range(0, 1000, batch)) == keyed
+@pytest.mark.parametrize("where", ["next to it", "at the end"])
+def test_a_repeated_row_counts_once_and_gets_the_same_values(where):
+    frame = payments(300).with_columns(event_id=pl.int_range(300))
+    rows = np.append(np.arange(300), np.arange(0, 300, 5))
+    rows = np.sort(rows) if where == "next to it" else rows
+    assert values(frame[rows], **EVERYTHING).equals(values(frame, **EVERYTHING)[rows])
 
 
 @pytest.mark.parametrize(
-    ("partition_of", "whole"),
-    [
-        (lambda card, row: card % 4, True),
-        (lambda card, row: card % (4 + 2 * (row > 2000)), True),  # The topic gains partitions.
-        (lambda card, row: (card + row % 2) % 4, False),
-        (lambda card, row: (card + (row % 20 == 0)) % 4, False),
-    ],
+    "ids", [{"event_id": ["a", "b"]}, {"event_id": ["", ""]}, {"event_id": ["a", "a"], "amount": [1, 2]}, {}]
 )
-@pytest.mark.parametrize("backlog", [False, True])
-def test_producers_that_partition_differently_are_noticed(partition_of, whole, backlog):
-    cards, rows = np.random.default_rng(0).integers(1, 300, 5000), np.arange(5000)
-    records, check = records_of([b"{}"] * 5000), SplitCheck()
-    records.table[:, PARTITION], records.table[:, TIMESTAMP] = partition_of(cards, rows), 1000 * T + rows
-    order = np.argsort(-records.table[:, PARTITION], kind="stable") if backlog else rows
-    assert all(check.passes(records[part], cards[part].astype(np.uint64)) for part in np.split(order, 50)) == whole
+def test_payments_that_are_only_alike_both_count(ids):
+    counts = values({"time": [T, T], "card": [1, 1], "amount": [1, 1]} | ids)["count(card, 1h)"]
+    assert counts.to_list() == [1, 2]
+
+
+@given(st.lists(st.lists(st.integers(0, 30), max_size=25), max_size=8))
+def test_the_stream_recognises_a_repeat_among_the_last_events(batches):
+    recent, firsts, found, expected = RecentEvents(10, 1), [], [], []
+    for batch in batches:
+        before = len(firsts)
+        for each in batch:
+            known = each and each in firsts[-10:]
+            firsts += [] if known else [each]
+            expected.append(len(firsts) - 1 - firsts[::-1].index(each))
+        prints = np.array(batch, np.uint64)
+        found += recent.features(prints, lambda new, at=before: at + np.arange(new.sum())[:, None])[0][:, 0].tolist()
+    assert found == expected
+
+
+def merged(*partitions, unread=(), sent=0):
+    places = np.array([(number, at, sent) for number, each in enumerate(partitions) for at in range(len(each))])
+    times = np.concatenate(partitions, dtype=float)
+    waiting = Arrivals(places, EntityEvents(times, times, {}), np.zeros(len(times), np.uint64))
+    more = np.isin(np.arange(len(partitions)), unread)
+    return merge(waiting, np.full(len(partitions), 99), more)[0].seen.times.tolist()
+
+
+def test_partitions_are_merged_by_time_as_far_as_they_have_been_read():
+    assert merged([1, 4, 5], [2, 3, 6]) == [1, 2, 3, 4, 5, 6]
+    assert merged([1, 4, 5], [2, 3], unread=[1]) == [1, 2, 3]
+    assert merged([1, 4, 5], [], unread=[1]) == []
+    assert merged([1, 900, 3], [2, 4]) == [1, 2, 900, 3, 4], "a wrong date holds nothing back"
+    assert merged([1, 4, 0], [2, 3]) == [1, 2, 3, 4, 0], "a late event draws nothing forward"
 
 
 def test_every_feature_has_plain_words():

@@ -191,13 +191,13 @@ def test_it_checks_what_behaviour_features_need(crad, real, monkeypatch):
     result = crad("doctor")
     assert result.status == 0
     assert "no stored history; run `crad seed FILE`" in result.out
-    assert "consistent with `card_id`" in result.out
+    assert "are partitioned by `card_id`" in result.out
 
     assert crad("seed", "history.csv").status == 0
     real.send(records)
     result = crad("doctor", "--events-per-day", 1000)
     assert "behaviour state is stored for it" in result.out
-    assert f"{real.topics.input} is not keyed by `card_id`" in found(result, "failure")[0]
+    assert f"{real.topics.input} is not partitioned by `card_id`, so each scorer" in result.out
     assert "bytes an alert" in result.out
 
     monkeypatch.setenv("CRAD_BEHAVIOUR__HASH_KEY", "another key of enough length")

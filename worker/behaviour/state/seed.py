@@ -3,7 +3,6 @@
 from dataclasses import dataclass
 from typing import Self
 
-import numpy as np
 lazy import polars as pl
 
 from crad_models import Schema
@@ -11,8 +10,8 @@ from crad_models.behaviour import Behaviour
 from worker.behaviour.activity import Activity
 from worker.behaviour.frauds import ConfirmedFrauds
 from worker.behaviour.keyed_hash import hash_key
-from worker.behaviour.state.partition import StatePosition
-from worker.behaviour.state.snapshots import SEED, SnapshotStore, state_kind
+from worker.behaviour.state.activity_state import SEED, StatePosition
+from worker.behaviour.state.snapshots import SnapshotStore, state_kind
 from worker.compiled import Hashes
 from worker.feature_log.id_hash import hash_texts
 from worker.feature_log.records import Arrays
@@ -53,7 +52,7 @@ def store_seed(settings: Settings, schema: Schema, table: Table) -> Seed:
     past.check(table, schema)
     named = schema.id_field and table.find(schema.id_field)
     ids = read_ids(table, named).cast(pl.String) if named else pl.repeat("", len(table), eager=True)
-    seed = Seed(past.activity()[0], hash_texts(ids.filter(~np.isnan(past.known)).fill_null("")), past.confirmed())
+    seed = Seed(past.activity()[0], hash_texts(ids.gather(past.frauds).fill_null("")), past.confirmed())
     with ClientGroup(settings.kafka) as clients:
         snapshots = SnapshotStore(settings, state_kind(settings, schema), clients)
         snapshots.write(StatePosition(SEED), seed.activity.since, seed.arrays())

@@ -7,14 +7,14 @@ import hashlib
 import logging
 import secrets
 from datetime import UTC, datetime
-from typing import Annotated, Literal
+from typing import Annotated, Any, Literal
 
 import msgspec
 import numpy as np
 
 from crad_models import Schema
 from worker.behaviour.keyed_hash import hash_key
-from worker.behaviour.state.partition import StatePosition
+from worker.behaviour.state.activity_state import StatePosition
 from worker.events.records import Message, Offsets
 from worker.feature_log.records import Arrays
 from worker.settings import Settings
@@ -25,13 +25,10 @@ from worker.versioning import Versioned, read_stored
 
 log = logging.getLogger(__name__)
 
-SEED = -1
-"""In place of a partition. A seed serves them all, since only the producers know where a key goes."""
-
 _Size = Annotated[int, msgspec.Meta(ge=0)]
 
 
-class SnapshotEntry(Versioned):
+class SnapshotEntry(Versioned, kw_only=True):
     """Written last, so it names only what is whole. `spans` are the offsets between which its pieces lie."""
 
     id: str
@@ -39,8 +36,9 @@ class SnapshotEntry(Versioned):
     place: StatePosition
     since: float
     written_at: datetime
-    shapes: dict[str, tuple[Literal["<u8", "<u4", "<f8"], list[_Size]]]
+    shapes: dict[str, tuple[Literal["<u8", "<u4", "<f4", "<f8"], list[_Size]]]
     spans: dict[int, tuple[int, int]]
+    schema_version: int = 2
 
 
 class SnapshotPiece(Versioned):
@@ -96,8 +94,16 @@ class SnapshotStore:
         producer.deliver([])
         after = self._pieces.extent()
         spans = {each: (span.stop, after[each].stop) for each, span in before.items()}
-        shapes = {each: (array.dtype.str, list(array.shape)) for each, array in arrays.items()}
-        entry = SnapshotEntry(entry_id, self._kind, place, since, datetime.now(UTC), shapes, spans)  # type: ignore[arg-type]
+        shapes: dict[str, Any] = {each: (array.dtype.str, list(array.shape)) for each, array in arrays.items()}
+        entry = SnapshotEntry(
+            id=entry_id,
+            kind=self._kind,
+            place=place,
+            since=since,
+            written_at=datetime.now(UTC),
+            shapes=shapes,
+            spans=spans,
+        )
         producer.deliver([Message(self._index.topic, name.encode(), msgspec.msgpack.encode(entry))])
 
     def read(self, entry: SnapshotEntry) -> Arrays | None:
