@@ -1,7 +1,8 @@
 """Masks anything shaped like a card number, keeping its last four digits.
 
 That shape is 13 to 19 digits that do not begin with 0 or 1 and that pass the Luhn check, written together or in
-groups of up to six, with a space or a dash between them.
+groups of up to six, with a space or a dash between them. Other separators also occur in decimals, addresses, dates
+and versions. They count only between groups such as those printed on cards, and with the same mark each time.
 """
 
 import numpy as np
@@ -12,7 +13,9 @@ SMALLEST_CARD = 1e12
 
 _FEWEST_DIGITS, _MOST_DIGITS, _LONGEST_GROUP, _SHOWN_DIGITS = 13, 19, 6, 4
 _DIGEST_SIZES, _UUID_DASHES = (32, 40, 64, 128), (8, 13, 18, 23)
-_ZERO, _NINE, _SPACE, _DASH, _POINT, _STAR, _A, _F = b"09 -.*af"
+_PRINTED_GROUPS = (4444, 44443, 465, 464)  # Each digit is the size of one group.
+_LONGEST_GAP = 5  # In bytes: an en dash between two spaces.
+_ZERO, _TWO, _NINE, _SPACE, _DASH, _POINT, _COLON, _STAR, _A, _F, _Z = b"029 -.:*afz"
 _LOWER_CASE = 0x20
 _NUMBER = (int, float)
 
@@ -51,9 +54,22 @@ def _fraction_start(text: Bytes) -> int:
 
 
 @compiled
+def _gap(text: Bytes, start: int) -> tuple[int, int]:
+    """The size of the separator there, and the sum of its bytes that are not blank. Colons are for IPv6."""
+    at, mark = start, 0
+    while at < min(len(text), start + _LONGEST_GAP):
+        byte = int(text[at])
+        if byte in (0, _COLON) or _ZERO <= byte <= _NINE or _A <= (byte | _LOWER_CASE) <= _Z:
+            break
+        at, mark = at + 1, mark + (byte if byte > _SPACE else 0)
+    return at - start, mark
+
+
+@compiled
 def _card_end(text: Bytes, start: int) -> int:
     """Where the longest card number that begins at `start` ends, or `start` if none does."""
-    end, at, digits, group = start, start, 0, 0
+    end, at, digits, group, groups, first_mark = start, start, 0, 0, 0, 0
+    plain, alike = True, text[start] > _TWO or text[start + 1] >= _TWO  # 20 and 21 begin years, and no card.
     luhn, luhn_shifted = 0, 0  # The Luhn sum if the number ended here, and if one more digit followed.
     while _is_digit(text, at) and digits < _MOST_DIGITS:
         digit = int(text[at]) - _ZERO
@@ -61,10 +77,17 @@ def _card_end(text: Bytes, start: int) -> int:
         digits, group, at = digits + 1, group + 1, at + 1
         if _is_digit(text, at):
             continue
-        if digits >= _FEWEST_DIGITS and luhn % 10 == 0 and (group == digits or group <= _LONGEST_GROUP):
+        if group > _LONGEST_GROUP and group != digits:
+            break
+        groups = 10 * groups + group
+        if digits >= _FEWEST_DIGITS and luhn % 10 == 0 and (plain or (alike and groups in _PRINTED_GROUPS)):
             end = at
-        if 4 <= group <= _LONGEST_GROUP and at < len(text) and (text[at] == _SPACE or text[at] == _DASH):
-            group, at = 0, at + 1
+        if 4 <= group <= _LONGEST_GROUP:
+            size, mark = _gap(text, at)
+            first_mark = mark if group == digits else first_mark
+            plain &= size == 1 and (text[at] == _SPACE or text[at] == _DASH)
+            alike &= mark == first_mark
+            group, at = 0, at + size
     return end
 
 
@@ -73,7 +96,7 @@ def _mask(text: Bytes) -> None:
     if len(text) < _FEWEST_DIGITS or _is_digest(text):
         return
     for start in range(len(text) - _FEWEST_DIGITS + 1):
-        if not _ZERO + 2 <= text[start] <= _NINE or _is_digit(text, start - 1):
+        if not _TWO <= text[start] <= _NINE or _is_digit(text, start - 1):
             continue
         if start == _fraction_start(text):
             continue
