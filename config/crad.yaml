@@ -7,6 +7,9 @@ kafka:
   api_version: null # Such as "2.3". Unset, it is negotiated with the broker.
   group_id: crad # Workers in one group share the input's partitions.
   max_message_bytes: 1000000 # The most that crad sends in one record. A topic's own lower limit wins.
+  # Of what crad writes: none, gzip, snappy, lz4, zstd, or auto: lz4, and none if the broker refuses that, as Azure
+  # Event Hubs does.
+  compression: auto
   session_timeout_seconds: 15 # How long the group waits for a silent worker before others take its partitions.
   # PLAINTEXT, SSL, SASL_PLAINTEXT or SASL_SSL. Unset, TLS is used with any login or ssl_ file below.
   security_protocol: null
@@ -20,6 +23,7 @@ kafka:
   sasl_username: null
   sasl_password: null
   sasl_token_hook: null # For OAUTHBEARER: a function that returns a token, as module:function.
+  sasl_extensions: null # For OAUTHBEARER. Confluent Cloud needs logicalCluster=lkc-...,identityPoolId=pool-...
 
 topics:
   input: transactions

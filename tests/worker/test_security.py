@@ -10,6 +10,7 @@ from pathlib import Path
 
 import polars as pl
 import pytest
+from kafka.net.sasl.oauth import SaslMechanismOAuth
 
 from scripts.kafka_broker import NoBrokerError, apache_kafka
 from tests.certificates import KEY_PASSWORD, write_certificates
@@ -113,6 +114,14 @@ def test_each_way_in_works(guarded, crad, port, settings):
     deployment = guarded(port, **settings)
     assert crad("label", "a", "fraud").error == ""
     assert deployment.client.json(deployment.topics.feedback) == [{"event_id": "a", "label": "fraud"}]
+
+
+def test_oauth_sends_its_extensions(guarded, crad, monkeypatch):
+    sent, auth_bytes = [], SaslMechanismOAuth.auth_bytes
+    monkeypatch.setattr(SaslMechanismOAuth, "auth_bytes", lambda self: sent.append(auth_bytes(self)) or sent[-1])
+    guarded("LOGIN", **OAUTH, SASL_EXTENSIONS="logicalCluster=lkc-1, identityPoolId=pool-A")
+    assert crad("label", "a", "fraud").status == 0
+    assert {each.split(b"\1", 2)[2] for each in sent} == {b"logicalCluster=lkc-1\1identityPoolId=pool-A\1\1"}
 
 
 @pytest.mark.parametrize(

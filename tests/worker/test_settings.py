@@ -46,6 +46,8 @@ def test_a_variable_overrides_one_key_of_the_file(load, monkeypatch):
         ("redis: {ssl_cafile: ca.pem}", "rediss://"),
         ("kafka: {ssl_password: hunter2}", "need ssl_certfile"),
         ("kafka: {security_protocol: plaintext, ssl_cafile: ca.pem}", "need security_protocol SSL"),
+        ("kafka: {sasl_extensions: {logicalCluster: lkc-1}}", "such as logicalCluster=lkc-1,"),
+        ("kafka: {sasl_extensions: logicalCluster=lkc-1}", "need sasl_mechanism OAUTHBEARER"),
         ("- a list", "name: value"),
         ("redis:\n  uri: redis://:hunter2@host", "redis.uri"),
         ("redis:\n  url: redis://:hunter2@host\n  url: redis://:hunter2@host", "duplicate key"),

@@ -18,6 +18,8 @@ SMALLEST_MESSAGE_LIMIT = 16_384
 _FRAMING_BYTES = 1024  # Kafka's limit counts the batch's and the record's framing too.
 
 _ANY_CASE = BeforeValidator(lambda given: given.upper() if isinstance(given, str) else given)
+_LOWER_CASE = BeforeValidator(lambda given: given.lower() if isinstance(given, str) else given)
+_EXTENSION = re.compile(r"\s*[A-Za-z]+\s*=\s*[!-~]+\s*")
 
 
 class KafkaSettings(Section):
@@ -25,6 +27,7 @@ class KafkaSettings(Section):
     api_version: str | None = Field(default=None, pattern=r"^\d+(\.\d+){1,2}$")
     group_id: str = Field(default="crad", min_length=1)
     max_message_bytes: int = Field(default=1_000_000, ge=SMALLEST_MESSAGE_LIMIT)
+    compression: Annotated[Literal["auto", "none", "gzip", "snappy", "lz4", "zstd"], _LOWER_CASE] = "auto"
     session_timeout_seconds: float = Field(default=15, ge=6, le=300)
     security_protocol: Annotated[Literal["PLAINTEXT", "SSL", "SASL_PLAINTEXT", "SASL_SSL"] | None, _ANY_CASE] = None
     ssl_cafile: str | None = None
@@ -39,6 +42,7 @@ class KafkaSettings(Section):
     sasl_username: str | None = None
     sasl_password: SecretStr | None = None
     sasl_token_hook: str | None = None
+    sasl_extensions: str | None = None
     _topic_limit: int = 2**31
 
     @property
@@ -64,6 +68,11 @@ class KafkaSettings(Section):
         )
 
     @property
+    def extensions(self) -> dict[str, str]:
+        pairs = (each.split("=", 1) for each in (self.sasl_extensions or "").split(",") if each)
+        return {name.strip(): value.strip() for name, value in pairs}
+
+    @property
     def _tls_files(self) -> bool:
         return bool(self.ssl_cafile or self.ssl_crlfile or self.ssl_certfile or self.ssl_keyfile)
 
@@ -81,6 +90,8 @@ class KafkaSettings(Section):
             raise ValueError("the ssl_ files need security_protocol SSL or SASL_SSL")
         if (self.sasl_mechanism == "OAUTHBEARER") != bool(self.sasl_token_hook):
             raise ValueError("OAUTHBEARER and sasl_token_hook go together")
+        if self.sasl_extensions and not self.sasl_token_hook:
+            raise ValueError("sasl_extensions need sasl_mechanism OAUTHBEARER")
         if self.sasl_mechanism and not (self.sasl_token_hook or (self.sasl_username and self.sasl_password)):
             raise ValueError(f"{self.sasl_mechanism} needs sasl_username and sasl_password")
         return self
@@ -89,6 +100,14 @@ class KafkaSettings(Section):
     @classmethod
     def _join(cls, given: object) -> object:
         return ",".join(map(str, given)) if isinstance(given, list) else given
+
+    @field_validator("sasl_extensions", mode="before")
+    @classmethod
+    def _check_extensions(cls, given: object) -> object:
+        """They are no map, because a name that is part of a variable's name would lose its capitals."""
+        if given and not (isinstance(given, str) and all(map(_EXTENSION.fullmatch, given.split(",")))):
+            raise ValueError("write them as one text, such as logicalCluster=lkc-1,identityPoolId=pool-1")
+        return given
 
 
 class RedisSettings(Section):

@@ -42,7 +42,7 @@ def _explain(error: Exception, failure: BaseException | None, settings: KafkaSet
     place, cause = f"Kafka at {settings.bootstrap_servers}", str(failure or error)
     if isinstance(failure or error, SaslAuthenticationFailedError):
         secret = (
-            "the token that kafka.sasl_token_hook gives"
+            "the token that kafka.sasl_token_hook gives, and kafka.sasl_extensions, which Confluent Cloud needs"
             if settings.sasl_token_hook
             else "kafka.sasl_username and kafka.sasl_password"
         )

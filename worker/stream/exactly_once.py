@@ -16,6 +16,7 @@ from kafka.structs import ConsumerGroupMetadata
 from worker.errors import CradError, UnavailableError
 from worker.events.records import Message
 from worker.settings import KafkaSettings
+from worker.stream.codec import codec_hint, fall_back
 from worker.stream.consumer import Fetched, InputConsumer
 from worker.stream.internals import Positions, Producer
 from worker.stream.producer import MOST_BYTES, open_producer, weight
@@ -117,7 +118,9 @@ class ExactlyOnce:
 
     def _fail(self, error: Exception) -> None:
         self._next_commit = time.monotonic() + (_RETRY_SECONDS if self.problem else 0)
-        self._failure, self._failed_at = f"a transaction failed, and will be made again: {error}", time.monotonic()
+        hint = "" if fall_back(self._settings, error) else codec_hint(error)
+        self._failure = f"a transaction failed, and will be made again: {error}{hint}"
+        self._failed_at = time.monotonic()
         self._abandon()
 
     def _abandon(self) -> None:

@@ -14,6 +14,7 @@ from worker.errors import CradError, UnavailableError
 from worker.events.records import Message
 from worker.settings import KafkaSettings
 from worker.stream.clients import TIMEOUT_MS, connect
+from worker.stream.codec import codec, codec_hint, fall_back
 from worker.stream.internals import Producer
 
 MOST_BYTES = 32 * 2**20
@@ -30,7 +31,7 @@ def open_producer(settings: KafkaSettings, create_topics: bool = False, **option
         Producer,
         settings,
         acks="all",
-        compression_type="lz4",
+        compression_type=codec(settings),
         batch_size=min(256 * 1024, settings.max_message_bytes // 2),
         max_request_size=settings.max_message_bytes,
         request_timeout_ms=_GIVE_UP_MS // 2,
@@ -135,7 +136,10 @@ class ReliableProducer:
             self._fail(some[done].message.topic, error)
 
     def _fail(self, topic: str, error: Exception) -> None:
-        hint = "; does the topic exist?" if "metadata" in str(error) else ""
+        if self._producer.config["compression_type"] and fall_back(self._settings, error):
+            self._retry_at = time.monotonic()
+            return
+        hint = "; does the topic exist?" if "metadata" in str(error) else codec_hint(error)
         self.failure = f"cannot write to {topic}: {error}{hint}"
         self._retry_at = time.monotonic() + _RETRY_SECONDS
 

@@ -12,11 +12,15 @@ from worker.settings import KafkaSettings
 
 
 class _Tokens(AbstractTokenProvider):  # type: ignore[misc]
-    def __init__(self, fetch: Callable[[], str]) -> None:
+    def __init__(self, fetch: Callable[[], str], extensions: dict[str, str]) -> None:
         self._fetch = fetch
+        self._extensions = extensions
 
     def token(self) -> str:
         return self._fetch()
+
+    def extensions(self) -> dict[str, str]:
+        return self._extensions
 
 
 def security_options(settings: KafkaSettings) -> dict[str, Any]:
@@ -28,8 +32,9 @@ def security_options(settings: KafkaSettings) -> dict[str, Any]:
             "sasl_mechanism": settings.sasl_mechanism,
             "sasl_plain_username": settings.sasl_username,
             "sasl_plain_password": settings.sasl_password and settings.sasl_password.get_secret_value(),
-            "sasl_oauth_token_provider": settings.sasl_token_hook and _Tokens(_hook(settings.sasl_token_hook)),
         }
+    if settings.sasl_token_hook:
+        options["sasl_oauth_token_provider"] = _Tokens(_hook(settings.sasl_token_hook), settings.extensions)
     return options
 
 
