@@ -37,8 +37,6 @@ def check_redis(section: Findings, settings: RedisSettings) -> bool:
 def _check_role(section: Findings, info: dict[str, Any]) -> None:
     if info.get("role") == "slave":
         section.fail("it is a replica, and crad writes; point redis.url at the primary")
-    if info.get("cluster_enabled"):
-        section.fail("it is in cluster mode, which refuses crad's transactions; point redis.url at a single server")
 
 
 def _check_memory(section: Findings, info: dict[str, Any]) -> None:

@@ -6,6 +6,7 @@ from typing import Any
 
 import redis
 from redis.backoff import NoBackoff
+from redis.exceptions import AskError, ClusterCrossSlotError, ClusterDownError
 from redis.retry import Retry
 
 from worker.errors import CradError, UnavailableError
@@ -14,6 +15,7 @@ from worker.versioning import refuse_newer
 
 _LAYOUT = 1
 _TIMEOUT_SECONDS = 5
+_OF_A_CLUSTER = AskError, ClusterCrossSlotError, ClusterDownError
 
 
 class Storage:
@@ -55,6 +57,11 @@ class Storage:
                 raise CradError(
                     f"Redis at {place} refused the login; check redis.username and redis.password"
                 ) from None
+            if isinstance(error, _OF_A_CLUSTER) or "in cluster mode" in str(error):
+                raise CradError(
+                    f"Redis at {place} is a Redis Cluster, which refuses crad's transactions; "
+                    "point redis.url at a single server, or at a hosted Redis with cluster mode off"
+                ) from None
             if "CERTIFICATE_VERIFY_FAILED" in str(error):
                 raise CradError(
                     f"the certificate of Redis at {place} is not trusted; check redis.ssl_cafile and the host name"
@@ -66,7 +73,7 @@ class Storage:
     def _check_layout(self) -> None:
         """A release that changes the keys says so here. Its own keys are out of sight, so Redis would look wiped."""
         key = f"{self._prefix}:layout"
-        found: Any = self._redis.get(key) or b""
+        found: Any = self._redis.mget(key, f"{key}:")[0] or b""  # Even a cluster of one node refuses two keys.
         refuse_newer(f"the layout of the keys in Redis ({key})", int(found) if found.isdigit() else 0, _LAYOUT)
 
 

@@ -300,3 +300,33 @@ def test_it_fails_a_replica_of_redis(own_redis):
     primary, replica = own_redis(""), own_redis("--appendonly yes")
     redis.Redis(LOOPBACK, replica).replicaof(LOOPBACK, primary)
     assert troubles(replica) == ["failure: it is a replica, and crad writes; point redis.url at the primary"]
+
+
+@pytest.mark.parametrize(("slots", "database"), [("none", 0), ("all", 0), ("all", 1), ("another's", 0)])
+def test_every_command_says_that_redis_is_a_cluster(crad, embedded, own_redis, monkeypatch, slots, database):
+    def node():
+        bus = free_port()
+        port = own_redis(f"--cluster-enabled yes --cluster-port {bus} --cluster-config-file {bus}.conf")
+        return redis.Redis(LOOPBACK, port), port, bus
+
+    owner, port, bus = node()
+    if slots != "none":
+        owner.execute_command("CLUSTER ADDSLOTSRANGE", 0, 16383)
+    if slots == "another's":
+        other, other_port, _ = node()
+        other.execute_command("CLUSTER MEET", LOOPBACK, port, bus)
+        port = other_port
+    monkeypatch.setenv("CRAD_REDIS__URL", f"redis://{LOOPBACK}:{port}/{database}")
+    for command in ("doctor", "labels", "models list", "models rollback", "refit"):
+        result = crad(*command.split())
+        assert result.status == 1
+        assert f"Redis at {LOOPBACK}:{port} is a Redis Cluster" in result.out + result.error, command
+
+
+def test_so_does_a_worker(embedded, own_redis):
+    port = own_redis(f"--cluster-enabled yes --cluster-port {free_port()}")
+    embedded.create_input()
+    with embedded.worker(CRAD_REDIS__URL=f"redis://{LOOPBACK}:{port}") as worker:
+        assert worker.process.wait(60) == 1
+        assert f"Redis at {LOOPBACK}:{port} is a Redis Cluster" in worker.log()
+        assert "Traceback" not in worker.log()
