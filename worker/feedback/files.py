@@ -1,12 +1,14 @@
 """A file of verdicts, such as a list of chargebacks, as feedback messages."""
 
+from datetime import UTC, datetime
 from typing import get_args
 
 import polars as pl
 
 from crad_models import Label
 from worker.errors import CradError
-from worker.feedback.message import Feedback, VerdictSource
+from worker.feedback.message import LONGEST_ANALYST, Feedback, VerdictSource
+from worker.feedback.reading import CLOCK_SLACK
 from worker.files.cells import is_label, read_ids, read_labels, read_times, texts
 from worker.files.number_text import words
 from worker.files.table import Table
@@ -27,7 +29,9 @@ def read_verdicts(
     ids = read_ids(table, id_field).cast(pl.String).fill_null("")
     labels = _labels(table, settings, source)
     table.refuse(table.frame[id_field], (ids == "") & (labels != Label.UNLABELLED), "a verdict needs its event's id")
-    columns = ids, labels, _sources(table, source), _optional(table, "analyst", analyst)
+    analysts = _optional(table, "analyst", analyst).alias("analyst")
+    table.refuse(analysts, analysts.str.len_chars() > LONGEST_ANALYST, f"a name has at most {LONGEST_ANALYST} letters")
+    columns = ids, labels, _sources(table, source), analysts
     times = (_times(table, name, settings.time_zone) for name in ("labelled_at", "event_time"))
     return [
         Feedback(event_id, Label(label).name.lower(), *rest)  # type: ignore[arg-type]
@@ -62,7 +66,11 @@ def _sources(table: Table, default: VerdictSource | None) -> pl.Series:
 
 
 def _times(table: Table, name: str, zone: str) -> pl.Series:
-    if not table.find(name):
+    if not (column := table.find(name)):
         return pl.repeat(None, len(table), eager=True)
     milliseconds = pl.Series(read_times(table, name, zone)).fill_nan(None).cast(pl.Int64)
-    return milliseconds.cast(pl.Datetime("ms", "UTC")).dt.to_string("iso:strict")
+    times = milliseconds.cast(pl.Datetime("ms", "UTC"))
+    if name == "labelled_at":
+        ahead = times > datetime.now(UTC) + CLOCK_SLACK
+        table.refuse(table.frame[column], ahead, "a verdict cannot be from the future; check events.date_order")
+    return times.dt.to_string("iso:strict")

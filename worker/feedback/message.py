@@ -8,6 +8,8 @@ from msgspec import Meta
 from worker.events.records import Message
 from worker.events.values import LONGEST_ID
 
+LONGEST_ANALYST = 256
+
 LabelName = Literal["fraud", "legit", "low_risk"]
 VerdictSource = Literal["analyst", "chargeback"]
 Time = Annotated[
@@ -24,7 +26,7 @@ class Feedback(msgspec.Struct, omit_defaults=True):
     source: Annotated[
         VerdictSource | None, Meta(description="By default analyst. A chargeback outranks an analyst.")
     ] = None
-    analyst: Annotated[str, Meta(max_length=256)] | int | None = None
+    analyst: Annotated[str, Meta(max_length=LONGEST_ANALYST)] | int | None = None
     labelled_at: Time | None = None
     event_time: Time | None = None
     event: Annotated[dict[str, Any] | None, Meta(description="Used if the event is not in the feature log")] = None

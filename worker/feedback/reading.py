@@ -18,7 +18,7 @@ from worker.feature_log.records import Arrays, by_name
 from worker.feedback.message import Feedback
 from worker.feedback.verdict import Values, Verdict
 
-_CLOCK_SLACK = timedelta(days=2)
+CLOCK_SLACK = timedelta(days=2)
 
 _decode = msgspec.json.Decoder(Feedback).decode
 
@@ -42,7 +42,7 @@ def read_feedback(
             continue
         try:
             feedback = _decode(record.value)
-            verdicts[row] = _as_verdict(feedback, record.timestamp, now)
+            verdicts[row] = as_verdict(feedback, record.timestamp, now)
         except UNREADABLE_JSON as error:
             fault = Fault.INVALID_FIELD if "`$." in str(error) or "required field" in str(error) else Fault.MALFORMED
             faults[row] = fault, str(mask_value(str(error)))
@@ -67,11 +67,11 @@ def read_feedback(
     return list(verdicts.values()), refusals
 
 
-def _as_verdict(feedback: Feedback, sent_ms: int, now: datetime) -> Verdict:
+def as_verdict(feedback: Feedback, sent_ms: int, now: datetime) -> Verdict:
     """With no `labelled_at` the record's own time serves, which is the same when the record is read again."""
     sent = datetime.fromtimestamp(sent_ms / 1000, UTC) if 0 < sent_ms < 2**42 else now
     labelled_at = _time("labelled_at", feedback.labelled_at) or sent
-    if labelled_at > max(sent, now) + _CLOCK_SLACK:  # It would outrank every correction.
+    if labelled_at > max(sent, now) + CLOCK_SLACK:  # It would outrank every correction.
         raise msgspec.ValidationError("Expected a time that is not in the future - at `$.labelled_at`")
     return Verdict(
         event_id=str(feedback.event_id),
