@@ -1,5 +1,6 @@
 """What training data says about each field: enough to encode its values, and to say what is usual and what is risky."""
 
+import re
 import unicodedata
 from functools import cached_property
 from typing import Any, Self
@@ -126,9 +127,12 @@ class CategoryProfile(Frozen):
 
     @cached_property
     def _sorted(self) -> tuple[Texts, NDArray[np.intp]]:
-        values = canonical(np.array([value.encode() for value in self.values], dtype=np.bytes_))
+        """A model that knows a code only as `5411.00` also finds it as `5411`, which is how the worker reads it."""
+        places = {found[1]: at for at, value in enumerate(self.values) if (found := re.fullmatch(r"(\d+)\.0+", value))}
+        places |= {value: at for at, value in enumerate(self.values)}
+        values = canonical(np.array([value.encode() for value in places], dtype=np.bytes_))
         order = np.argsort(values)
-        return values[order], order
+        return values[order], np.array(list(places.values()), np.intp)[order]
 
     def places(self, texts: Texts) -> NDArray[np.intp]:
         """Each text's place in `values`, or the place after the last."""
@@ -136,7 +140,7 @@ class CategoryProfile(Frozen):
             return np.zeros(len(texts), np.intp)
         texts, (known, places) = canonical(texts), self._sorted
         nearest = np.searchsorted(known[:-1], texts)
-        return np.where(known[nearest] == texts, places[nearest], len(known))
+        return np.where(known[nearest] == texts, places[nearest], len(self.values))
 
 
 Profile = NumberProfile | CategoryProfile

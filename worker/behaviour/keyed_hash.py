@@ -25,7 +25,7 @@ def key_from(secret: str) -> Hashes:
 def hash_values(values: Texts, key: Hashes) -> Hashes:
     """Spaces around a value do not count, nor does the `.0` of a whole number."""
     values = np.strings.strip(values.astype(f"S{max(1, min(values.itemsize, CATEGORY_READ))}"))
-    drop_zero_fractions(as_cells(values))
+    drop_zero_fractions(as_cells(values), 1)  # Dropping more would change stored hashes.
     starts = np.arange(len(values)) * values.itemsize
     return hash_spans(as_cells(values).ravel(), starts, np.strings.str_len(values), key)
 

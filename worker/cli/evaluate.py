@@ -5,6 +5,7 @@ from worker.cli.output import console
 from worker.errors import CradError
 from worker.files.reader import read_table
 from worker.files.writer import check_output, replacing
+from worker.offline.empty_fields import EmptyFields, check_history
 from worker.offline.evaluation.figures import Figures, measure
 from worker.offline.evaluation.notes import notes
 from worker.offline.evaluation.report import render_report
@@ -25,12 +26,13 @@ def evaluate(
             raise CradError(f"cannot write {shown(report)}: the report is a web page, so its name must end in .html")
     model = read_model(model_file, model_file.read_bytes(), settings.device)
     description = model.detector.description
-    table = read_table(file, settings.events.date_order)
+    table = read_table(file, settings.events.date_order, model.detector.schema.inputs)
     label_field = find_label(table, settings.events) or settings.events.label_field
-    earlier = read_table(history, settings.events.date_order) if history else None
+    earlier = read_table(history, settings.events.date_order, model.detector.schema.inputs) if history else None
     scored = score_labelled(model.detector, table, label_field, skip_unlabelled, earlier)
+    gaps = EmptyFields(description, file).see(table).check() + (check_history(description, earlier) if earlier else [])
     figures = measure(scored, description.calibration.budget.rate)
-    cautions = notes(scored, figures, description.training)
+    cautions = gaps + notes(scored, figures, description.training)
 
     console.print(f"Model {model.version} on {counted(len(scored), 'event')} from {shown(file)}.")
     _show(figures)

@@ -4,6 +4,7 @@ from worker.behaviour.state.seed import store_seed
 from worker.cli.output import console
 from worker.errors import CradError
 from worker.files.reader import read_table
+from worker.offline.empty_fields import check_history
 from worker.registry.store import NO_MODEL, ModelStore
 from worker.settings import load_settings
 from worker.stream.topics import NoInputError
@@ -12,16 +13,16 @@ lazy from worker.offline.scoring import read_model
 
 def seed(config: Path | None, file: Path, model: Path | None) -> None:
     settings = load_settings(config)
-    if model:
-        schema = read_model(model, model.read_bytes(), "cpu").detector.schema
-    elif description := ModelStore(settings.redis).description():
-        schema = description.event_schema
-    else:
+    description = read_model(model, model.read_bytes(), "cpu").detector.description if model else None
+    if not (description := description or ModelStore(settings.redis).description()):
         raise CradError(f"{NO_MODEL}, or name one with --model")
+    schema = description.event_schema
     if not schema.behaviour:
         raise CradError("the model has no behaviour features; fill in the behaviour settings, and fit it again")
 
-    table = read_table(file, settings.events.date_order)
+    table = read_table(file, settings.events.date_order, schema.inputs)
+    for note in check_history(description, table):
+        console.print(note)
     try:
         made = store_seed(settings, schema, table)
     except NoInputError:

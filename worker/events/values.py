@@ -70,19 +70,18 @@ def _cut(texts: Bytes) -> None:
 
 
 @compiled
-def drop_zero_fractions(texts: Bytes) -> None:
-    """pandas saves a column of codes with gaps as floats, and `5411.0` must be the stream's `5411`."""
+def drop_zero_fractions(texts: Bytes, most_zeros: int) -> None:
+    """pandas saves codes with gaps as floats, and databases as decimals. `5411.00` must be the stream's `5411`."""
     for row in range(len(texts)):
-        text, digits = texts[row], 0
-        while digits < len(text) and _ZERO <= text[digits] <= _NINE:
-            digits += 1
-        if (
-            0 < digits <= len(text) - 2
-            and text[digits] == _POINT
-            and text[digits + 1] == _ZERO
-            and (digits + 2 == len(text) or not text[digits + 2])
-        ):
-            text[digits:] = 0
+        text, point = texts[row], 0
+        while point < len(text) and _ZERO <= text[point] <= _NINE:
+            point += 1
+        if 0 < point < len(text) and text[point] == _POINT:
+            end = point + 1
+            while end < len(text) and text[end] == _ZERO:
+                end += 1
+            if 0 < end - point - 1 <= most_zeros and (end == len(text) or not text[end]):
+                text[point:] = 0
 
 
 def tidy_categories(texts: Texts) -> Texts:
@@ -90,7 +89,7 @@ def tidy_categories(texts: Texts) -> Texts:
     width = max(1, min(texts.itemsize, CATEGORY_READ))
     copy = texts.astype(f"S{width}")
     cells = as_cells(copy)
-    drop_zero_fractions(cells)
+    drop_zero_fractions(cells, width)
     mask_rows(cells)
     if width > LONGEST_CATEGORY:
         _cut(cells)

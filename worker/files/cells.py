@@ -15,7 +15,7 @@ from worker.events.values import (
     NUMBER_RULE,
     tidy_categories,
 )
-from worker.files.number_text import DOUBT_RULE, EXCEL_ROUNDED, as_bytes, in_doubt, parse_numbers, words
+from worker.files.number_text import DOUBT_RULE, EXCEL_ROUNDED, ZERO_FRACTION, as_bytes, in_doubt, parse_numbers, words
 from worker.files.table import Table
 from worker.files.time_text import times
 
@@ -55,6 +55,8 @@ def texts(table: Table, column: pl.Series) -> pl.Series:
         column = column.fill_nan(None)
         table.refuse(column, (column != column.round()) | (column.abs() >= 2**53), "it must be text or a whole number")
         column = column.cast(pl.Int64)
+    elif column.dtype == pl.Decimal:
+        column = column.cast(pl.String).str.replace(ZERO_FRACTION, "")
     return column.cast(pl.String).fill_null("")
 
 
@@ -112,6 +114,9 @@ def read_ids(table: Table, id_field: str | None, first_row: int = 1) -> pl.Serie
     ids = texts(table, column)
     table.refuse(column, ids.str.len_bytes() > LONGEST_ID, f"an id {ID_RULE}")
     table.refuse(column, ids.str.contains(EXCEL_ROUNDED), "a spreadsheet has cut its digits; export the ids as text")
+    padded = ids.str.contains(r"^\d+[.,]00+$")
+    if table.separator and (padded | (ids == "")).all():  # Among others, `17.000` may just come before `17.001`.
+        table.refuse(column, padded, "that may be a whole number saved as a decimal; export the ids as text")
     table.refuse(
         column, ids.str.contains(r"^\d+\.0$"), "that may be a whole number saved as a float; export the ids as text"
     )

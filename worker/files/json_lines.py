@@ -1,7 +1,7 @@
 """Reads JSON Lines, keeping every digit of every integer."""
 
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from itertools import chain, repeat
 from pathlib import Path
 from typing import Any, TextIO
@@ -11,7 +11,7 @@ import polars as pl
 
 from worker.errors import CradError
 from worker.events.cards import mask_value
-from worker.files.table import ALL_CELLS, Keys, Table
+from worker.files.table import ALL_CELLS, Keys, Table, letters
 from worker.settings import DEEPEST_PATH
 
 _MANY_NESTED, _RARE = 1000, 0.01  # Among so many paths, the rare ones are taken for a map's keys.
@@ -24,13 +24,13 @@ def read_json_lines(path: Path, text: TextIO) -> Table:
     return table
 
 
-def json_pieces(path: Path, text: TextIO, cells: int) -> Iterator[Table]:
+def json_pieces(path: Path, text: TextIO, cells: int, needed: Collection[str] = ()) -> Iterator[Table]:
     piece, held = _Piece(), 0
     for number, line in enumerate(text, start=1):
         if line.isspace():
             continue
         if held >= cells:
-            yield piece.table(path)
+            yield piece.table(path, needed)
             piece, held = _Piece(), 0
         try:
             event = _decode(line)
@@ -43,7 +43,7 @@ def json_pieces(path: Path, text: TextIO, cells: int) -> Iterator[Table]:
         held += len(event) + 1
     if not held:
         raise CradError(f"{path} is empty")
-    yield piece.table(path)
+    yield piece.table(path, needed)
 
 
 class _Piece:
@@ -67,11 +67,13 @@ class _Piece:
                     self._nesting[name] = (*parents, key)
         return flat
 
-    def table(self, path: Path) -> Table:
-        """Some objects are maps, whose keys are data, such as card numbers. Those keys get no column."""
+    def table(self, path: Path, needed: Collection[str]) -> Table:
+        """Some objects are maps, whose keys are data, such as card numbers. Those get no column unless needed."""
         uses, nesting = Counter(chain.from_iterable(self.events)), self._nesting
         fewest = len(self.events) * _RARE if len(nesting) > _MANY_NESTED else 0
-        names = (name for name in uses if mask_value(name) == name and (name not in nesting or uses[name] > fewest))
+        wanted = set(map(letters, needed))
+        kept = (name for name in uses if name not in nesting or uses[name] > fewest or letters(name) in wanted)
+        names = (name for name in kept if mask_value(name) == name)
         columns = [_column(name, list(map(dict.get, self.events, repeat(name)))) for name in names if name]
         places = pl.Series(self.places, dtype=pl.Int64)
         return Table(path, pl.DataFrame(columns), places, "line", nesting=nesting, objects=self._objects, as_sent=True)

@@ -17,6 +17,7 @@ def _sure_decimal(mark: str, other: str) -> str:
 
 SURE_DECIMAL_COMMA, SURE_DECIMAL_POINT = _sure_decimal(",", "."), _sure_decimal(".", ",")
 EXCEL_ROUNDED = r"^\d([.,]\d{1,5})?[eE]\+(09|[1-9]\d)$"  # How Excel saves a long run of digits.
+ZERO_FRACTION = r"\.0+$"
 DOUBT_RULE = "the file does not show whether that mark is for decimals or thousands; write it as 1250, or as 1.2500"
 
 

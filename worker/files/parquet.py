@@ -10,6 +10,7 @@ from typing import BinaryIO
 
 import polars as pl
 
+from worker.files.number_text import ZERO_FRACTION
 from worker.files.table import Table
 
 
@@ -25,4 +26,14 @@ def parquet_pieces(path: Path, unzipped: BinaryIO | None, cells: int) -> Iterato
         rows, step = max(1, scan.select(pl.len()).collect().item()), cells // max(1, scan.collect_schema().len()) + 1
         for start in range(0, rows, step):
             table = Table.of(path, scan.slice(start, min(step, rows)).collect())
-            yield replace(table, places=table.places + start), min(1, (start + step) / rows)
+            frame = table.frame.with_columns(_plain(each) for each in table.frame if each.dtype == pl.Decimal)
+            yield replace(table, frame=frame, places=table.places + start), min(1, (start + step) / rows)
+
+
+def _plain(decimals: pl.Series) -> pl.Series:
+    """Databases export ids, codes and flags as decimals too. Those become the whole numbers that events hold."""
+    text = decimals.cast(pl.String).str.replace(ZERO_FRACTION, "")
+    if text.str.contains(".", literal=True).any():
+        return decimals
+    integers = text.cast(pl.Int64, strict=False)
+    return integers if integers.null_count() == text.null_count() else text

@@ -4,7 +4,7 @@ import csv
 import gzip
 import io
 import zlib
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Collection, Iterator
 from dataclasses import replace
 from pathlib import Path
 from typing import BinaryIO, cast
@@ -25,22 +25,18 @@ PIECES_KEPT = 16
 
 _CLUES = (SURE_DECIMAL_COMMA, SURE_DECIMAL_POINT, *DateClue)
 _SURVEY_SHARE = 0.4
-_TEXT_READERS = {
-    ".csv": delimited_pieces,
-    ".tsv": delimited_pieces,
-    ".txt": delimited_pieces,
-    ".jsonl": json_pieces,
-    ".ndjson": json_pieces,
-    ".json": json_pieces,
-}
+_DELIMITED, _JSON = (".csv", ".tsv", ".txt"), (".jsonl", ".ndjson", ".json")
 
 
-def read_table(path: Path, date_order: DateOrder | None = None) -> Table:
-    ((table, _),) = _pieces(path, ALL_CELLS)
+def read_table(path: Path, date_order: DateOrder | None = None, needed: Collection[str] = ()) -> Table:
+    """The `needed` fields get a column however rare they are."""
+    ((table, _),) = _pieces(path, ALL_CELLS, needed)
     return replace(table, date_order=date_order)
 
 
-def read_pieces(path: Path, date_order: DateOrder | None, progress: Callable[[float], None]) -> Iterator[Table]:
+def read_pieces(
+    path: Path, date_order: DateOrder | None, progress: Callable[[float], None], needed: Collection[str] = ()
+) -> Iterator[Table]:
     """The file in pieces, each of which reads as it would within the whole.
 
     Only the last row may show that `1.234` has a thousands mark, or that `01/02/2026` starts with the day. So the
@@ -50,7 +46,7 @@ def read_pieces(path: Path, date_order: DateOrder | None, progress: Callable[[fl
     columns: dict[str, Keys] = {}
     kept: list[tuple[Table, float]] = []
     decimal_comma = False
-    for count, (table, done) in enumerate(_pieces(path, PIECE_CELLS)):
+    for count, (table, done) in enumerate(_pieces(path, PIECE_CELLS, needed)):
         texts = [column for column in table.frame if column.dtype == pl.String]
         clues |= {(column.name, clue) for column in texts for clue in _CLUES if table.shows(column, clue)}
         columns |= {name: table.nesting.get(name) or columns.get(name, ()) for name in table.frame.columns}
@@ -59,18 +55,18 @@ def read_pieces(path: Path, date_order: DateOrder | None, progress: Callable[[fl
         progress(_SURVEY_SHARE * done)
     nesting = {name: keys for name, keys in columns.items() if keys}
     whole = replace(table, decimal_comma=decimal_comma, date_order=date_order, nesting=nesting, clues=frozenset(clues))
-    for piece, done in kept or _pieces(path, PIECE_CELLS):
+    for piece, done in kept or _pieces(path, PIECE_CELLS, needed):
         absent = sorted(columns.keys() - {*piece.frame.columns, *piece.nesting})
         frame = pl.DataFrame([*piece.frame, *(pl.repeat(None, len(piece), eager=True).alias(name) for name in absent)])
         yield replace(whole, frame=frame, places=piece.places, objects=piece.objects)
         progress(_SURVEY_SHARE + (1 - _SURVEY_SHARE) * done)
 
 
-def _pieces(path: Path, cells: int) -> Iterator[tuple[Table, float]]:
+def _pieces(path: Path, cells: int, needed: Collection[str]) -> Iterator[tuple[Table, float]]:
     """At least one piece, each with the share of the file that has been read."""
     zipped = path.suffix.lower() == ".gz"
     kind = (path.with_suffix("") if zipped else path).suffix.lower()
-    if kind != ".parquet" and kind not in _TEXT_READERS:
+    if kind not in (".parquet", *_DELIMITED, *_JSON):
         raise CradError(f"{path}: crad reads .csv, .tsv, .jsonl and .parquet files, each also as .gz")
     try:
         with path.open("rb") as stored:
@@ -80,7 +76,10 @@ def _pieces(path: Path, cells: int) -> Iterator[tuple[Table, float]]:
                 return
             size = path.stat().st_size
             with io.TextIOWrapper(file, encoding="utf-8-sig", newline="") as text:
-                for table in _TEXT_READERS[kind](path, text, cells):
+                pieces = (
+                    json_pieces(path, text, cells, needed) if kind in _JSON else delimited_pieces(path, text, cells)
+                )
+                for table in pieces:
                     yield table, stored.tell() / size if size else 1.0
     except UnicodeDecodeError as error:
         raise CradError(f"{path} is not UTF-8 text; save it as UTF-8 (in Excel, 'CSV UTF-8')") from error

@@ -12,7 +12,7 @@ from worker.errors import CradError
 from worker.events.times import DAY_MS, HOUR_MS, Times
 from worker.files.cells import is_flat, read_labels, read_times
 from worker.files.table import Table
-from worker.schema_discovery.key_columns import find_id, find_label, guess_time
+from worker.schema_discovery.key_columns import find_id, find_label, guess_time, unreadable_as_sent
 from worker.schema_discovery.leaks import copies, gives_away
 from worker.schema_discovery.roles import CLOCK_NAME, ColumnRole, guess_role
 from worker.settings import BehaviourSettings, EventSettings, describe_invalid
@@ -58,7 +58,10 @@ def guess_schema(
         return tuple(name for name in roles if roles[name] is role and name not in listed)
 
     time_field = settings.time_field or guess_time(table, [table.frame[name] for name in having(ColumnRole.TIME)])
-    if time_field and settings.guess:
+    if not time_field:
+        odd = (name for name in having(ColumnRole.TIME) if unreadable_as_sent(table, table.frame[name]))
+        roles |= dict.fromkeys(odd, ColumnRole.ODD_TIME)
+    elif settings.guess:
         times = read_times(table, time_field, settings.time_zone)
         roles |= {name: ColumnRole.TIME for name in having(ColumnRole.NUMBER) if _counts_time(table.frame[name], times)}
         roles |= _calendar(time_field, times)

@@ -61,17 +61,22 @@ def guess_time(table: Table, columns: list[pl.Series]) -> str | None:
     return dates
 
 
+def unreadable_as_sent(table: Table, column: pl.Series) -> bool:
+    """JSON shows how events spell their times, and the stream reads fewer spellings than files may have."""
+    if not table.as_sent:
+        return False
+    sample = column.drop_nulls().head(_SAMPLE_ROWS)
+    if sample.dtype.is_numeric():
+        return bool(np.isinf(from_epoch(sample.cast(pl.Float64).to_numpy())).any())
+    return bool(np.isinf(from_texts(as_bytes(words(sample)), "UTC")).any())
+
+
 def _can_be_time(table: Table, column: pl.Series) -> bool:
     if column.dtype.is_temporal():
         return column.dtype not in (pl.Time, pl.Duration)
     sample = column.drop_nulls().head(_SAMPLE_ROWS)
-    if table.as_sent:  # The stream reads fewer spellings than files may have.
-        if sample.dtype.is_numeric():
-            sent = from_epoch(sample.cast(pl.Float64).to_numpy())
-        else:
-            sent = from_texts(as_bytes(words(sample)), "UTC")
-        if np.isinf(sent).any():
-            return False
+    if unreadable_as_sent(table, column):
+        return False
     named_so = bool(TIME_NAME.search(column.name))
     if look_like_dates(words(sample)).any():
         return named_so or not words(sample).str.contains(_SHORT_TRIPLE).any()

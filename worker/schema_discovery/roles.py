@@ -46,6 +46,7 @@ class ColumnRole(Enum):
     CATEGORY = "a category"
     IDENTIFIER = "looks like an identifier"
     TIME = "holds dates or times"
+    ODD_TIME = "holds times that a worker could not read; to use them, events need ISO 8601 or epoch times"
     NESTED = "holds lists, objects or bytes"
     EMPTY = "is empty"
     LABEL_COPY = "copies the label, or gives it away"

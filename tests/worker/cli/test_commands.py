@@ -1,12 +1,16 @@
 import gzip
 import json
+from functools import partialmethod
 from pathlib import Path
 
 import polars as pl
 import pytest
 from polars.testing import assert_frame_equal
 
+from crad_models import load_model
+from tests.recipes import QUICK
 from worker.demo.servers import free_port
+from worker.offline.fitting import TrainingData
 
 
 def test_fit_then_score_gives_equal_results_from_every_format(crad, history, payments):
@@ -137,3 +141,38 @@ def test_ids_that_turn_from_numbers_to_text_between_pieces_are_kept(crad, model_
     Path("a.jsonl").write_text("\n".join(map(json.dumps, rows)))
     crad("score", model_file, "a.jsonl", "--out", "out.parquet")
     assert pl.read_parquet("out.parquet")["event_id"].to_list() == ["7", "007", str(10**30)]
+
+
+def test_parquet_decimals_are_the_ids_categories_and_keys_that_the_stream_has(crad, anywhere, history, monkeypatch):
+    monkeypatch.setattr(TrainingData, "fit", partialmethod(TrainingData.fit, recipe=QUICK))
+    plain = history[:1500].select(
+        "amount", "label", event_id=pl.int_range(10**17, 10**17 + 1500), mcc=5411 + pl.col("merchant").rank("dense")
+    )
+    plain.write_parquet("plain.parquet")
+    exported = plain.with_columns(pl.col("event_id", "mcc", "amount").cast(pl.Decimal(38, 10)))
+    exported.write_parquet("a.parquet"), exported.write_csv("a.csv")
+    Path("crad.yaml").write_text("events: {categories: [mcc]}")
+    assert crad("fit", "a.parquet", "--out", "m", "--config", "crad.yaml").status == 0
+    assert set(load_model(Path("m").read_bytes()).detector.description.categories[0].values) <= {
+        *map(str, plain["mcc"])
+    }
+    for name in ("plain", "a"):
+        crad("score", "m", f"{name}.parquet", "--out", f"{name}.jsonl")
+    assert Path("a.jsonl").read_text() == Path("plain.jsonl").read_text()
+    assert "line 2: `event_id` is '100" in crad("score", "m", "a.csv", "--out", "csv.jsonl").error
+    exported.with_columns(plain["event_id"]).write_csv("a.csv")
+    crad("score", "m", "a.csv", "--out", "csv.jsonl")
+    assert pl.read_ndjson("csv.jsonl")["score"].equals(pl.read_ndjson("plain.jsonl")["score"])
+
+    exported[:1].with_columns(label=pl.lit(1).cast(pl.Decimal(5, 2))).write_parquet("one.parquet")
+    crad("replay", "one.parquet", "--topic", anywhere.topics.input, "--key", "mcc")
+    (record,) = anywhere.client.read(anywhere.topics.input)
+    event, mcc = json.loads(record.value()), plain["mcc"][0]
+    assert (record.key(), event["mcc"], event["event_id"]) == (b"%d" % mcc, mcc, 10**17)
+    crad("label", "one.parquet")
+    assert anywhere.client.json(anywhere.topics.feedback) == [{"event_id": str(10**17), "label": "fraud"}]
+
+
+def test_init_says_why_it_leaves_out_a_time_that_only_files_may_have(crad):
+    Path("a.jsonl").write_text("".join(f'{{"amount": {day}.5, "time": "{day}.01.2026"}}\n' for day in range(1, 30)))
+    assert "`time` holds times that a worker could not read" in crad("init", "a.jsonl").out

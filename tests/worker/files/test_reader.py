@@ -4,6 +4,7 @@ from pathlib import Path
 from unittest import mock
 
 import numpy as np
+import polars as pl
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
@@ -180,3 +181,13 @@ def test_what_only_looks_like_it_is_read(tmp_path):
         [b"5411", b"Total Paris"],
     )
     assert labels.tolist() == [Label.FRAUD, Label.LEGIT]
+
+
+def test_a_decimal_id_keeps_every_digit_but_no_zero_fraction(tmp_path):
+    def ids(*values):
+        column = pl.Series("id", values).cast(pl.Decimal(38, 4))
+        pl.DataFrame(column).select(meta=pl.struct("id")).write_parquet(tmp_path / "a.parquet")
+        return read_ids(read_table(tmp_path / "a.parquet"), "meta.id").to_list()
+
+    assert ids("100", "1" + "0" * 30) == ["100", "1" + "0" * 30]
+    assert ids("100", "7.5") == ["100", "7.5000"]
