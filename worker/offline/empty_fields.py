@@ -56,7 +56,7 @@ class EmptyFields:
 def check_history(description: Description, table: Table) -> list[str]:
     """Of earlier events, only what behaviour features read matters."""
     schema = description.event_schema
-    read = (schema.time_field, schema.behaviour and schema.behaviour.amount, *schema.compared)
+    read = (schema.time_field, schema.behaviour.amount if schema.behaviour else None, *schema.compared)
     return EmptyFields(description, table.path, list(filter(None, read))).see(table).check()
 
 

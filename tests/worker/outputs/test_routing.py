@@ -74,6 +74,13 @@ def test_card_numbers_reach_neither_alerts_nor_the_feature_log(model):
     assert int(read_log(log[0].value).features["card_age_days"].array()[0]) // 10**6 != int(CARD) // 10**6
 
 
+def test_nor_do_those_with_dots(model):
+    dotted = "4111.1111.1111.1111"
+    alerts, _, log = route(model, [HIT | {"entry": dotted, "note": dotted}], [dotted.encode()], include=["note"])
+    assert json.loads(alerts[0].value)["event"]["note"] == "****.****.****.1111"
+    assert not any(b"4111.1111" in (each.key or b"") + each.value for each in alerts + log)
+
+
 def test_messages_over_the_limit_are_shortened_marked_and_name_their_source(model):
     broken = b"{" + b"x" * 20_000
     (alert,), (dead,), _ = route(model, [HIT | {"note": "x" * 20_000}, broken], limit=20_000, include=["note"])
