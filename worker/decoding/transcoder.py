@@ -3,22 +3,21 @@
 import math
 import time
 from contextlib import suppress
-from importlib import import_module
 from typing import NamedTuple
 
 import msgspec
 
-from worker.decoding.plan import Format
+from worker.decoding.formats import schema_reader
+from worker.decoding.formats.readers import SchemaReader
 from worker.decoding.schema_registry import SchemaRegistry, UnknownSchemaError
 from worker.errors import UnavailableError
 from worker.events.limits import LARGEST_EVENT
 from worker.events.records import WIRE_MAGIC, Fault
 from worker.settings import SchemaRegistrySettings
 
-HEAD = 5  # The magic byte, and the schema's id.
+HEADER_SIZE = 5  # The magic byte, and the schema's id.
 _RETRY_SECONDS = 1
 _FORGET_SECONDS = 10  # How long an id that gave no schema is not asked for again.
-_MODULES = {"AVRO": "avro", "PROTOBUF": "protobuf"}
 
 
 class Unreadable(NamedTuple):
@@ -38,7 +37,7 @@ class Transcoder:
     def __init__(self, settings: SchemaRegistrySettings) -> None:
         self._registry = SchemaRegistry(settings.url.get_secret_value(), settings) if settings.url else None
         self.has_registry = bool(self._registry)
-        self._readers: dict[int, Format | None] = {}
+        self._readers: dict[int, SchemaReader | None] = {}
         self._unknown: dict[int, Unreadable] = {}
         self._forget_at = 0.0
         self._outage: _Outage | None = None
@@ -49,9 +48,9 @@ class Transcoder:
             return value
         reader = self.reader(value)
         if reader is None or isinstance(reader, Unreadable):
-            return reader or value[HEAD:]
+            return reader or value[HEADER_SIZE:]
         try:
-            event = reader.read(value[HEAD:])
+            event = reader.read(value[HEADER_SIZE:])
             encoded = msgspec.json.encode(event)
             return msgspec.json.encode(_spelling_infinities(event)) if b"null" in encoded else encoded
         except Exception as error:  # noqa: BLE001 - on damaged bytes these libraries raise errors of many kinds
@@ -59,9 +58,9 @@ class Transcoder:
             why = f"its bytes do not fit its schema, {_schema_id(value)} ({type(error).__name__})"
             return Unreadable(Fault.MALFORMED, why)
 
-    def reader(self, value: bytes) -> Format | Unreadable | None:
+    def reader(self, value: bytes) -> SchemaReader | Unreadable | None:
         """For a value that starts with the magic byte. None if JSON follows the schema's id."""
-        if len(value) < HEAD:
+        if len(value) < HEADER_SIZE:
             return Unreadable(Fault.MALFORMED, "it is too short to name its schema")
         schema_id = _schema_id(value)
         if schema_id < 0:  # A registry answers with a bare 404, which would pass for an outage.
@@ -79,7 +78,7 @@ class Transcoder:
                 self._ask(self._outage.schema_id)
         return self._outage.problem if self._outage else None
 
-    def _ask(self, schema_id: int) -> Format | Unreadable | None:
+    def _ask(self, schema_id: int) -> SchemaReader | Unreadable | None:
         if self._outage and time.monotonic() < self._outage.retry_at:
             raise UnavailableError(self._outage.problem)
         self._outage = None
@@ -93,24 +92,21 @@ class Transcoder:
             return self._unknown[schema_id]
         return self._readers[schema_id]
 
-    def _load(self, schema_id: int) -> Format | None:
+    def _load(self, schema_id: int) -> SchemaReader | None:
         assert self._registry
         writer = self._registry.schema(schema_id)
         if writer.kind == "JSON":
             return None
-        if writer.kind not in _MODULES:
-            raise UnknownSchemaError(f"crad does not read {writer.kind}")
         try:
-            reader: Format = import_module(f"worker.decoding.{_MODULES[writer.kind]}").Reader(writer)
+            return schema_reader(writer)
         except ImportError as error:
-            raise UnknownSchemaError(f"reading it needs the extra crad[{_MODULES[writer.kind]}]") from error
+            raise UnknownSchemaError(f"reading it needs the extra crad[{writer.kind.lower()}]") from error
         except Exception as error:
             raise UnknownSchemaError(f"that cannot be used: {error!r}") from error
-        return reader
 
 
 def _schema_id(value: bytes) -> int:
-    return int.from_bytes(value[1:HEAD], signed=True)
+    return int.from_bytes(value[1:HEADER_SIZE], signed=True)
 
 
 def _spelling_infinities(value: object) -> object:

@@ -1,5 +1,6 @@
 """Decodes a micro-batch whose records may be in any format."""
 
+from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import replace
 from datetime import datetime
@@ -11,15 +12,16 @@ import numpy as np
 
 from crad_models import Schema
 from worker.compiled import Integers
-from worker.decoding import scanning
 from worker.decoding.column_builder import ColumnBuilder
 from worker.decoding.decoder import EventDecoder, Faults
+from worker.decoding.formats.readers import BatchReader
 from worker.decoding.json_columns import Columns
-from worker.decoding.plan import Format, Plan
-from worker.decoding.transcoder import HEAD, Transcoder, Unreadable
+from worker.decoding.transcoder import HEADER_SIZE, Transcoder, Unreadable
 from worker.events.batch import Decoded
 from worker.events.limits import over_limits
 from worker.events.records import VALUE_SIZE, VALUE_START, WIRE_MAGIC, Fault, Records, records_of
+
+_MOST_MEMORY = 2**26  # For one call of a batch reader.
 
 
 def any_decoder(schema: Schema, transcoder: Transcoder) -> EventDecoder:
@@ -27,7 +29,7 @@ def any_decoder(schema: Schema, transcoder: Transcoder) -> EventDecoder:
 
 
 class WireDecoder(EventDecoder):
-    """Records are read by their schema's plan. Those that it leaves are rewritten as JSON, one by one."""
+    """Records that share a schema are read as a batch. Those that this leaves are rewritten as JSON, one by one."""
 
     def __init__(self, schema: Schema, transcoder: Transcoder) -> None:
         super().__init__(schema)
@@ -37,15 +39,14 @@ class WireDecoder(EventDecoder):
         self._kinds: dict[str, set[type]] = {name: set(get_args(each)) - {NoneType} for name, each in types.items()}
         if schema.time_field:
             self._kinds[schema.time_field] |= {int, datetime}  # JSON has these as a number and as text.
-        self._plan = lru_cache(maxsize=256)(lambda reader, head: reader.plan(head, self._tree))
-        scanning.warm_up()
+        self._batch_reader = lru_cache(maxsize=256)(lambda reader, prefix: reader.batch_reader(prefix, self._tree))
 
     def decode(self, records: Records) -> Decoded:
         decoded = super().decode(records)
         return replace(decoded, events=replace(decoded.events, as_json=self._as_json))
 
     def _as_json(self, value: bytes) -> bytes:
-        """Empty if it is nested too deeply for Python, in a field that the plan skipped."""
+        """Empty if it is nested too deeply for Python, in a field that the batch reader skipped."""
         rewritten = self._transcoder.as_json(value)
         return b"" if isinstance(rewritten, Unreadable) else rewritten
 
@@ -54,39 +55,61 @@ class WireDecoder(EventDecoder):
         framed = filled[records.data[records.table[filled, VALUE_START]] == WIRE_MAGIC[0]]
         if not len(framed):
             return super()._columns(records, faults)
-        data = np.frombuffer(records.data.data.toreadonly(), np.uint8)  # The loops are compiled for this type.
-        records, builder = replace(records, data=data), ColumnBuilder(len(records), self._numbers, self._widths)
+        builder = ColumnBuilder(len(records), self._numbers, self._widths)
         left, is_json = np.zeros(len(records), np.bool_), np.ones(len(records), np.bool_)
         left[framed], is_json[framed] = True, False
-        for rows, reader, head in self._by_head(records, framed):
-            payloads = _without(records[rows], HEAD + len(head))
+        for header, (places, payloads) in self._by_header(records[framed]).items():
+            rows, reader = framed[places], self._transcoder.reader(header)
             if reader is None:
-                self._read_json(payloads, rows, builder, faults)
+                self._read_json(_without(records[rows], HEADER_SIZE), rows, builder, faults)
                 left[rows] = False
-            else:
-                left[self._read_planned(self._plan(reader, head), payloads, rows, builder)] = False
+            elif batch_reader := self._batch_reader(reader, header[HEADER_SIZE:]):
+                sizes = records.table[rows, VALUE_SIZE]
+                for chunk in _chunks(batch_reader.memory(sizes)):
+                    left[self._read_batch(batch_reader, payloads[chunk], rows[chunk], builder)] = False
         self._read_json(records[is_json], np.flatnonzero(is_json), builder, faults)
         self._read_one_by_one(records, np.flatnonzero(left), builder, faults)
         return builder.columns()
 
-    def _by_head(self, records: Records, rows: Integers) -> Iterator[tuple[Integers, Format | None, bytes]]:
-        """The rows that share a schema and a message type; JSON has no reader. Unreadable rows are passed over."""
-        while len(rows):
-            value = records.value(rows[0])
-            reader = self._transcoder.reader(value)
-            if isinstance(reader, Unreadable) or (head := reader.head(value[HEAD:]) if reader else b"") is None:
-                rows = rows[1:]
-                continue
-            start = value[: HEAD + len(head)]
-            alike = scanning.start_with(records.data, scanning.spans_of(records[rows]), np.frombuffer(start, np.uint8))
-            yield rows[alike], reader, head
-            rows = rows[~alike]
+    def _by_header(self, records: Records) -> dict[bytes, tuple[list[int], list[bytes]]]:
+        """The rows that share a schema and a message type, and what follows their header. Others are passed over."""
+        groups: defaultdict[bytes, tuple[list[int], list[bytes]]] = defaultdict(lambda: ([], []))
+        starts = records.table[:, VALUE_START]
+        ends, first = starts + records.table[:, VALUE_SIZE], starts.min()
+        data, header = records.data[first : ends.max()].tobytes(), b""
+        for row, (start, end) in enumerate(zip((starts - first).tolist(), (ends - first).tolist(), strict=True)):
+            if not (header and data.startswith(header, start, end)):
+                if not (header := self._header(data[start:end])):
+                    continue
+                (rows, payloads), size = groups[header], len(header)
+            rows.append(row)
+            payloads.append(data[start + size : end])
+        return groups
 
-    def _read_planned(self, plan: Plan, payloads: Records, rows: Integers, builder: ColumnBuilder) -> Integers:
-        done, cells = plan.read(payloads, self._kinds)
-        for name, present, values in cells:
-            kept = present & done
-            builder.put(name, *((rows, values) if kept.all() else (rows[kept], values[kept])))
+    def _header(self, value: bytes) -> bytes:
+        """The schema's id and the format's prefix. Empty if either cannot be used."""
+        reader = self._transcoder.reader(value)
+        if isinstance(reader, Unreadable):
+            return b""
+        prefix = reader.prefix(value[HEADER_SIZE:]) if reader else b""
+        return b"" if prefix is None else value[:HEADER_SIZE] + prefix
+
+    def _read_batch(
+        self, reader: BatchReader, payloads: list[bytes], rows: Integers, builder: ColumnBuilder
+    ) -> Integers:
+        """Says which rows it read."""
+        accepted, found = reader.read(payloads)
+        done, columns = np.zeros(len(rows), np.bool_), []
+        done[accepted] = True
+        for column in found:
+            if column.kind in self._kinds.get(column.name, ()):
+                columns.append(column)
+            else:
+                done[column.rows] = False
+        all_done = done.all()
+        for name, places, _, values in columns:
+            kept = slice(None) if all_done else done[places]
+            builder.put(name, rows[places[kept]], values[kept])
         return rows[done]
 
     def _read_one_by_one(self, records: Records, rows: Integers, builder: ColumnBuilder, faults: Faults) -> None:
@@ -109,8 +132,18 @@ class WireDecoder(EventDecoder):
         faults |= {int(rows[kept[row]]): fault for row, fault in own.items()}
 
 
-def _without(records: Records, head: int) -> Records:
+def _chunks(memory: Integers) -> Iterator[slice]:
+    """Runs of records that fit in memory together. A record that would not fit alone is in none."""
+    totals, start = np.cumsum(memory), 0
+    while start < len(memory):
+        end = int(np.searchsorted(totals, totals[start] - memory[start] + _MOST_MEMORY, side="right"))
+        if end > start:
+            yield slice(start, end)
+        start = max(end, start + 1)
+
+
+def _without(records: Records, header: int) -> Records:
     table = records.table.copy()
-    table[:, VALUE_START] += head
-    table[:, VALUE_SIZE] -= head
+    table[:, VALUE_START] += header
+    table[:, VALUE_SIZE] -= header
     return replace(records, table=table)

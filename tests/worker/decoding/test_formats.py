@@ -1,18 +1,23 @@
-"""Plans read random events, whole and damaged, as fastavro and protobuf do."""
+"""Batches of random events, whole and damaged, are read as fastavro and protobuf read each record."""
 
 import json
 import math
 import random
 import struct
+import subprocess
+import sys
 from datetime import UTC, datetime
 from decimal import Decimal
 from itertools import product
 
+import msgspec
 import numpy as np
 import pytest
 from confluent_kafka.schema_registry import Schema as Registered
 from confluent_kafka.schema_registry.confluent.type import decimal_pb2
 from google.protobuf import timestamp_pb2, wrappers_pb2
+from hypothesis import given
+from hypothesis import strategies as st
 
 from crad_models import Schema, load_model
 from tests.batches import records_of
@@ -86,10 +91,11 @@ def avro_type(rng, name):
     suited = {"id": ["string", "long"], "at": LOGICAL[:5], "x": ["double", "float", MONEY], "c": ["string", "boolean"]}
     others = ["null", "boolean", "int", "long", "float", "double", "bytes", "string", *LOGICAL]
     others += [{"type": "enum", "name": own, "symbols": ["A", "BB"]}] * 3
-    others += [MONEY | {"type": "fixed", "name": own, "size": 8}]
+    others += [MONEY | {"type": "fixed", "name": own, "size": 8}, avro_record(own)]
     many = [{"type": "array", "items": ["null", "Event", "string"]}, {"type": "map", "values": "double"}]
     kind = rng.choice(suited.get(name, many) if rng.random() < 0.7 else others + many)
-    return rng.choice([kind, ["null", kind], [kind, "int"]]) if kind not in ("null", "int") else kind
+    unions = [["null", kind], [kind, "null"], [kind, "int"], [kind], ["int", "null", kind]]
+    return rng.choice([kind, kind, *unions]) if kind not in ("null", "int") else kind
 
 
 def avro_schema(rng, name="Event", depth=0):
@@ -192,27 +198,110 @@ def outcomes(decoded):
 
 
 @pytest.mark.parametrize("random_values", [avro_values, protobuf_values])
-def test_plans_agree_with_the_libraries(registry, transcoder, monkeypatch, random_values):
-    decoder, plain, as_json = any_decoder(SCHEMA, transcoder), EventDecoder(SCHEMA), transcoder.as_json
-    asked, planned = set(), 0
-    monkeypatch.setattr(transcoder, "as_json", lambda value: asked.add(value) or as_json(value))
-    for seed in range(40):
-        rng = random.Random(seed)
-        whole = random_values(rng, registry) + random_values(rng, registry)
-        cut = [value[: rng.randrange(1, len(value))] for value in whole[::3]]
-        values = [*whole, *cut, *(damaged(rng, value) for value in whole), b'{"x": "1", "c": 5}', b""]
-        rng.shuffle(values)
-        rewritten = [as_json(value) for value in values]
-        wanted = outcomes(plain.decode(records_of([b"" if type(each) is Unreadable else each for each in rewritten])))
-        found = outcomes(decoder.decode(records_of(values)))
-        assert len(found) == len(values)
-        for offset, (value, each) in enumerate(zip(values, rewritten, strict=True)):
-            assert found[offset] == (each if type(each) is Unreadable else wanted[offset]), (seed, value, each)
-        planned += len(set(whole) - asked)
-    assert planned > 1000
+@given(seed=st.integers(0, 2**64))
+def test_a_batch_is_read_as_its_records_are(registry, transcoder, random_values, seed):
+    rng = random.Random(seed)
+    whole = random_values(rng, registry) + random_values(rng, registry)
+    cut = [value[: rng.randrange(1, len(value))] for value in whole[::3]]
+    longer = [value + rng.randbytes(rng.randint(1, 9)) for value in whole[::6]]
+    values = [*whole, *cut, *longer, *(damaged(rng, value) for value in whole), b'{"x": "1", "c": 5}', b""]
+    rng.shuffle(values)
+    rewritten = [transcoder.as_json(value) for value in values]
+    as_json = records_of([b"" if type(each) is Unreadable else each for each in rewritten])
+    wanted = outcomes(EventDecoder(SCHEMA).decode(as_json))
+    found = outcomes(any_decoder(SCHEMA, transcoder).decode(records_of(values)))
+    assert len(found) == len(values)
+    for offset, (value, each) in enumerate(zip(values, rewritten, strict=True)):
+        assert found[offset] == (each if type(each) is Unreadable else wanted[offset]), (value, each)
 
 
-def test_an_alert_shows_included_fields_that_the_plan_skipped(registry, transcoder, model_file):
+@pytest.fixture
+def read_singly(transcoder, monkeypatch):
+    """The values that were read one by one."""
+    asked, as_json = [], transcoder.as_json
+    monkeypatch.setattr(transcoder, "as_json", lambda value: asked.append(value) or as_json(value))
+    return asked
+
+
+@pytest.mark.parametrize("random_values", [avro_values, protobuf_values])
+def test_many_of_the_random_events_are_read_in_batches(registry, transcoder, read_singly, random_values):
+    """Otherwise the test above would compare one path with itself."""
+    values = [value for seed in range(40) for value in random_values(random.Random(seed), registry)]
+    any_decoder(SCHEMA, transcoder).decode(records_of(values))
+    assert len(read_singly) < 0.75 * len(values)
+
+
+def protobuf_event(*fields, more="", syntax="proto3"):
+    file = f'name: "e.proto" syntax: "{syntax}" message_type {{ name: "Event" {proto_fields(*fields)} {more} }}'
+    return message_type("Event", file)
+
+
+def test_only_the_damaged_records_of_a_batch_are_read_singly(registry, transcoder, read_singly):
+    events = [{"x": number + 1.0} for number in range(100)]
+    values = as_avro(registry, avro_record("Event", x="double"), events)
+    values += as_protobuf(registry, protobuf_event(("x", "double")), events)
+    values[::7] = [value[:-1] for value in values[::7]]
+    decoded = any_decoder(SCHEMA, transcoder).decode(records_of(values))
+    assert read_singly == [each.value for each in decoded.refusals] == values[::7]
+    assert decoded.events.features.numbers[:, 0].tolist() == [row % 100 + 1 for row in range(200) if row % 7]
+
+
+@pytest.mark.parametrize(("size", "singly"), [(5, 1), (8, 0), (16, 0)])
+def test_a_decimal_of_a_fixed_size(registry, transcoder, read_singly, size, singly):
+    schema = avro_record("Event", x=MONEY | {"type": "fixed", "name": "Money", "size": size, "precision": 10})
+    decoded = any_decoder(SCHEMA, transcoder).decode(records_of(as_avro(registry, schema, [{"x": Decimal("-12.50")}])))
+    assert (decoded.events.features.numbers[0, 0], len(read_singly)) == (-12.5, singly)
+
+
+def test_schemas_past_the_limits_of_the_batch_libraries_are_still_read(registry, transcoder):
+    deep = "null"
+    for level in range(50):
+        deep = avro_record(f"Level{level}", within=deep)
+    branches = [avro_record(f"Branch{number}") for number in range(200)]
+    values = []
+    for unread, sent in (deep, b""), (branches, long(199)), (["null"], b"\0"):
+        schema = Registered(json.dumps(avro_record("Event", x="double", unread=unread)), "AVRO")
+        values.append(b"\0" + registry.client.register_schema("odd", schema).to_bytes(4) + struct.pack("<d", 1) + sent)
+    last = f'field {{ name: "x" number: {2**29 - 1} type: TYPE_DOUBLE }}'
+    values += as_protobuf(registry, protobuf_event(more=last), [{"x": 1}])
+    assert any_decoder(SCHEMA, transcoder).decode(records_of(values)).events.features.numbers[:, 0].tolist() == [1] * 4
+
+
+IN_LITTLE_MEMORY = """
+import resource, sys, msgspec
+from crad_models import Schema
+from worker.decoding.transcoder import Transcoder
+from worker.decoding.wire import any_decoder
+from worker.events.records import records_of
+from worker.settings import SchemaRegistrySettings
+
+resource.setrlimit(resource.RLIMIT_DATA, (2**31, 2**31))
+records = records_of(dict(enumerate(msgspec.msgpack.decode(sys.stdin.buffer.read()))))
+decoded = any_decoder(Schema(numbers=("x",)), Transcoder(SchemaRegistrySettings(url=sys.argv[1]))).decode(records)
+print(len(decoded.events), *(each.fault for each in decoded.refusals))
+"""
+
+
+def test_hostile_records_neither_crash_the_process_nor_fill_its_memory(registry):
+    wide = avro_record("Wide", **{f"f{number}": "double" for number in range(300)})
+    schema = avro_record("Event", x="double", items={"type": "array", "items": ["null", wide, "string", "Event"]})
+    (avro,) = as_avro(registry, schema, [{"x": 1, "items": []}])
+    (protobuf,) = as_protobuf(registry, protobuf_event(("x", "double"), ("note", "string")), [{"x": 1}])
+    nulls = [avro[:-1] + long(count) + bytes(count + 1) for count in [10**6, *[10**4] * 100]]
+    malformed = [
+        avro[:-1] + long(2**60) + b"\0",
+        avro[:-1] + long(1) + long(2) + long(2**60),
+        avro[:-1] + (long(1) + long(3) + bytes(8)) * 100_000,
+        protobuf + b"\x12" + varint(2**64 - 1),
+        protobuf + b"\x1b" * 500_000,
+        protobuf[:5] + b"\xff" * 500_000,
+    ]
+    sent = msgspec.msgpack.encode([avro, protobuf, *nulls[1:], *malformed, nulls[0]])
+    child = subprocess.run([sys.executable, "-c", IN_LITTLE_MEMORY, registry.url], input=sent, capture_output=True)
+    assert (child.stdout.decode().split(), child.stderr) == (["102", *["malformed"] * 6, "too_large"], b"")
+
+
+def test_an_alert_shows_included_fields_that_the_model_does_not_read(registry, transcoder, model_file):
     model = load_model(model_file.read_bytes(), "cpu")
     payment = avro_record("Payment", event_id="string", amount=MONEY, tags={"type": "array", "items": "string"})
     (value,) = as_avro(registry, payment, [{"event_id": "a", "amount": Decimal("9.50"), "tags": ["new"]}])
@@ -225,7 +314,7 @@ def test_an_alert_shows_included_fields_that_the_plan_skipped(registry, transcod
     assert json.loads(alert.value)["event"] == {"event_id": "a", "amount": "9.50", "tags": ["new"]}
 
 
-def test_a_field_in_a_map_needs_no_library(registry, transcoder, monkeypatch):
+def test_a_field_in_a_map_is_read_in_a_batch(registry, transcoder, monkeypatch):
     entry = proto_fields(("key", "string"), ("value", "string"))
     file = f"""name: "map.proto" syntax: "proto3" message_type {{ name: "Event"
         {proto_fields(("in", ".Event.InEntry", "label: LABEL_REPEATED"))}

@@ -1,72 +1,53 @@
 """Reads Protobuf with the descriptors that it was written with, so that it needs no generated code."""
 
 from base64 import b64decode
-from collections.abc import Iterator
 from contextlib import suppress
 from decimal import Decimal
-from functools import partial
-from io import BytesIO
 from typing import Any
 
 import confluent_kafka.schema_registry.protobuf  # noqa: F401 - loads the files that serializers never register
-import numpy as np
 from google.protobuf import descriptor_pool, json_format, message_factory
 from google.protobuf.descriptor_pb2 import FileDescriptorProto
-from google.protobuf.message import DecodeError, Message
+from google.protobuf.message import Message
+from kafka.record.util import decode_varint, size_of_varint
 
-from worker.decoding.plan import Plan
-from worker.decoding.protobuf_plan import AS_IN_JSON, DECIMAL, WRAPPERS, is_map, protobuf_plan
-from worker.decoding.scanning import Flags, end_to_end, spans_of
+from worker.decoding.formats.protobuf_batch import AS_IN_JSON, DECIMAL, WRAPPERS, ProtobufBatchReader, is_map
 from worker.decoding.schema_registry import WriterSchema
 from worker.events.paths import Tree
-from worker.events.records import Records
 
 _DEEPEST_MESSAGE = 32
 
 
-class Reader:
+class ProtobufReader:
     def __init__(self, writer: WriterSchema) -> None:
         self._pool = descriptor_pool.DescriptorPool()  # One for each schema: its versions use the same names.
         self._root = _add(self._pool, "crad/event.proto", b64decode(writer.text), writer.references)
         self._types: dict[tuple[int, ...], type[Message]] = {}
 
     def read(self, payload: bytes) -> object:
-        source = BytesIO(payload)
-        return _plain(self._type(source).FromString(source.read()))
+        indexes, size = _indexes(payload)
+        return _plain(self._type(indexes).FromString(payload[size:]))
 
-    def head(self, payload: bytes) -> bytes | None:
+    def prefix(self, payload: bytes) -> bytes | None:
+        """Only in its shortest spelling, or each record of a batch could need a reader of its own."""
         with suppress(ValueError, IndexError):
-            self._type(source := BytesIO(payload))
-            return payload[: source.tell()]
+            indexes, size = _indexes(payload)
+            self._type(indexes)
+            return payload[:size] if size == 1 + sum(map(size_of_varint, indexes)) else None
         return None
 
-    def plan(self, head: bytes, wanted: Tree) -> Plan:
-        kind = self._type(BytesIO(head))
-        return protobuf_plan(kind.DESCRIPTOR, wanted)._replace(sound=partial(_sound, kind))
+    def batch_reader(self, prefix: bytes, wanted: Tree) -> ProtobufBatchReader:
+        return ProtobufBatchReader(self._type(_indexes(prefix)[0]).DESCRIPTOR, wanted)
 
-    def _type(self, source: BytesIO) -> type[Message]:
-        indexes = tuple(_indexes(source)) or (0,)
+    def _type(self, indexes: tuple[int, ...]) -> type[Message]:
         if indexes not in self._types:
             names, messages = [self._root.package], self._root.message_type
-            for index in indexes:
+            for index in indexes or (0,):
                 names.append(messages[index].name)
                 messages = messages[index].nested_type
             described = self._pool.FindMessageTypeByName(".".join(filter(None, names)))
             self._types[indexes] = message_factory.GetMessageClass(described)
         return self._types[indexes]
-
-
-def _sound(kind: type[Message], payloads: Records) -> Flags | bool:
-    """Messages that are made of whole fields are, end to end, one message. So one call of the library checks all."""
-    try:
-        kind.FromString(end_to_end(payloads.data, spans_of(payloads)).tobytes())
-    except DecodeError:
-        if len(payloads) == 1:
-            return False
-        sound, half = np.empty(len(payloads), np.bool_), len(payloads) // 2
-        sound[:half], sound[half:] = _sound(kind, payloads[:half]), _sound(kind, payloads[half:])
-        return sound
-    return True
 
 
 def _add(pool: Any, name: str, serialized: bytes, references: dict[str, str]) -> FileDescriptorProto:
@@ -83,22 +64,16 @@ def _add(pool: Any, name: str, serialized: bytes, references: dict[str, str]) ->
     return file
 
 
-def _indexes(source: BytesIO) -> Iterator[int]:
-    """Which of the file's messages this is: a count, and then its place at each level."""
-    count = _zigzag(source)
-    if count > _DEEPEST_MESSAGE:
+def _indexes(payload: bytes) -> tuple[tuple[int, ...], int]:
+    """Which of the file's messages this is, by its place at each level; and how many bytes say so."""
+    count, size = decode_varint(payload)
+    indexes = []
+    for _ in range(min(count, _DEEPEST_MESSAGE)):
+        index, size = decode_varint(payload, size)
+        indexes.append(index)
+    if len(indexes) != count or min(indexes, default=0) < 0:
         raise ValueError("its message indexes are malformed")
-    return (_zigzag(source) for _ in range(count))
-
-
-def _zigzag(source: BytesIO) -> int:
-    value = 0
-    for shift in range(0, 35, 7):
-        (byte,) = source.read(1)
-        value |= (byte & 0x7F) << shift
-        if byte < 0x80 and not value & 1:
-            return value >> 1
-    raise ValueError("its message indexes are malformed")
+    return tuple(indexes), size
 
 
 def _plain(message: Any) -> object:
