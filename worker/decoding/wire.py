@@ -1,6 +1,5 @@
 """Decodes a micro-batch whose records may be in any format."""
 
-from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import replace
 from datetime import datetime
@@ -9,12 +8,13 @@ from types import NoneType
 from typing import get_args
 
 import numpy as np
+from numpy.typing import NDArray
 
 from crad_models import Schema
 from worker.compiled import Integers
 from worker.decoding.column_builder import ColumnBuilder
 from worker.decoding.decoder import EventDecoder, Faults
-from worker.decoding.formats.readers import BatchReader
+from worker.decoding.formats.readers import BatchReader, SchemaReader
 from worker.decoding.json_columns import Columns
 from worker.decoding.transcoder import HEADER_SIZE, Transcoder, Unreadable
 from worker.events.batch import Decoded
@@ -58,47 +58,36 @@ class WireDecoder(EventDecoder):
         builder = ColumnBuilder(len(records), self._numbers, self._widths)
         left, is_json = np.zeros(len(records), np.bool_), np.ones(len(records), np.bool_)
         left[framed], is_json[framed] = True, False
-        for header, (places, payloads) in self._by_header(records[framed]).items():
-            rows, reader = framed[places], self._transcoder.reader(header)
+        for rows, reader, prefix in self._by_header(records, framed):
+            payloads = _without(records[rows], HEADER_SIZE + len(prefix))
             if reader is None:
-                self._read_json(_without(records[rows], HEADER_SIZE), rows, builder, faults)
+                self._read_json(payloads, rows, builder, faults)
                 left[rows] = False
-            elif batch_reader := self._batch_reader(reader, header[HEADER_SIZE:]):
-                sizes = records.table[rows, VALUE_SIZE]
-                for chunk in _chunks(batch_reader.memory(sizes)):
+            elif batch_reader := self._batch_reader(reader, prefix):
+                for chunk in _chunks(batch_reader.memory(payloads.table[:, VALUE_SIZE])):
                     left[self._read_batch(batch_reader, payloads[chunk], rows[chunk], builder)] = False
         self._read_json(records[is_json], np.flatnonzero(is_json), builder, faults)
         self._read_one_by_one(records, np.flatnonzero(left), builder, faults)
         return builder.columns()
 
-    def _by_header(self, records: Records) -> dict[bytes, tuple[list[int], list[bytes]]]:
-        """The rows that share a schema and a message type, and what follows their header. Others are passed over."""
-        groups: defaultdict[bytes, tuple[list[int], list[bytes]]] = defaultdict(lambda: ([], []))
-        starts = records.table[:, VALUE_START]
-        ends, first = starts + records.table[:, VALUE_SIZE], starts.min()
-        data, header = records.data[first : ends.max()].tobytes(), b""
-        for row, (start, end) in enumerate(zip((starts - first).tolist(), (ends - first).tolist(), strict=True)):
-            if not (header and data.startswith(header, start, end)):
-                if not (header := self._header(data[start:end])):
-                    continue
-                (rows, payloads), size = groups[header], len(header)
-            rows.append(row)
-            payloads.append(data[start + size : end])
-        return groups
+    def _by_header(self, records: Records, rows: Integers) -> Iterator[tuple[Integers, SchemaReader | None, bytes]]:
+        """The rows that share a schema and a prefix; JSON has no reader. Unreadable rows are passed over."""
+        while len(rows):
+            value = records.value(rows[0])
+            reader = self._transcoder.reader(value)
+            if (
+                isinstance(reader, Unreadable)
+                or (prefix := reader.prefix(value[HEADER_SIZE:]) if reader else b"") is None
+            ):
+                rows = rows[1:]
+                continue
+            alike = _start_with(records[rows], value[:HEADER_SIZE] + prefix)
+            yield rows[alike], reader, prefix
+            rows = rows[~alike]
 
-    def _header(self, value: bytes) -> bytes:
-        """The schema's id and the format's prefix. Empty if either cannot be used."""
-        reader = self._transcoder.reader(value)
-        if isinstance(reader, Unreadable):
-            return b""
-        prefix = reader.prefix(value[HEADER_SIZE:]) if reader else b""
-        return b"" if prefix is None else value[:HEADER_SIZE] + prefix
-
-    def _read_batch(
-        self, reader: BatchReader, payloads: list[bytes], rows: Integers, builder: ColumnBuilder
-    ) -> Integers:
+    def _read_batch(self, reader: BatchReader, payloads: Records, rows: Integers, builder: ColumnBuilder) -> Integers:
         """Says which rows it read."""
-        accepted, found = reader.read(payloads)
+        accepted, found = reader.read(_values(payloads))
         done, columns = np.zeros(len(rows), np.bool_), []
         done[accepted] = True
         for column in found:
@@ -140,6 +129,22 @@ def _chunks(memory: Integers) -> Iterator[slice]:
         if end > start:
             yield slice(start, end)
         start = max(end, start + 1)
+
+
+def _start_with(records: Records, header: bytes) -> NDArray[np.bool_]:
+    starts, alike = records.table[:, VALUE_START], records.table[:, VALUE_SIZE] >= len(header)
+    for place, byte in enumerate(header):
+        alike &= records.data.take(starts + place, mode="clip") == byte
+    return alike
+
+
+def _values(records: Records) -> list[bytes]:
+    """Slicing one copy is quicker than copying each."""
+    first = records.table[:, VALUE_START].min()
+    starts = records.table[:, VALUE_START] - first
+    ends = starts + records.table[:, VALUE_SIZE]
+    data = records.data[first:][: ends.max()].tobytes()
+    return [data[start:end] for start, end in zip(starts.tolist(), ends.tolist(), strict=True)]
 
 
 def _without(records: Records, header: int) -> Records:

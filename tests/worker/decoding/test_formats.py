@@ -93,6 +93,10 @@ def avro_type(rng, name):
     others += [{"type": "enum", "name": own, "symbols": ["A", "BB"]}] * 3
     others += [MONEY | {"type": "fixed", "name": own, "size": 8}, avro_record(own)]
     many = [{"type": "array", "items": ["null", "Event", "string"]}, {"type": "map", "values": "double"}]
+    if name == "unread" and rng.random() < 0.5:
+        inner = avro_record(own, first="int", second=avro_type(rng, name))
+        many = [inner, {"type": "array", "items": inner}, {"type": "map", "values": avro_type(rng, "c")}]
+        many.append({"type": "array", "items": ["null", {"type": "array", "items": ["string", "null"]}]})
     kind = rng.choice(suited.get(name, many) if rng.random() < 0.7 else others + many)
     unions = [["null", kind], [kind, "null"], [kind, "int"], [kind], ["int", "null", kind]]
     return rng.choice([kind, kind, *unions]) if kind not in ("null", "int") else kind
@@ -197,6 +201,13 @@ def outcomes(decoded):
     return found | {each.source.offset: (each.fault, each.reason) for each in decoded.refusals}
 
 
+@pytest.fixture
+def split_to_the_end(monkeypatch):
+    """Or the neighbours of damaged records, which here are all records, would be read one by one."""
+    monkeypatch.setattr("worker.decoding.formats.avro._SMALLEST_BATCH", 0)
+
+
+@pytest.mark.usefixtures("split_to_the_end")
 @pytest.mark.parametrize("random_values", [avro_values, protobuf_values])
 @given(seed=st.integers(0, 2**64))
 def test_a_batch_is_read_as_its_records_are(registry, transcoder, random_values, seed):
@@ -236,14 +247,15 @@ def protobuf_event(*fields, more="", syntax="proto3"):
     return message_type("Event", file)
 
 
-def test_only_the_damaged_records_of_a_batch_are_read_singly(registry, transcoder, read_singly):
-    events = [{"x": number + 1.0} for number in range(100)]
-    values = as_avro(registry, avro_record("Event", x="double"), events)
-    values += as_protobuf(registry, protobuf_event(("x", "double")), events)
-    values[::7] = [value[:-1] for value in values[::7]]
+def test_a_damaged_record_slows_only_its_close_neighbours(registry, transcoder, read_singly):
+    events = [{"x": number + 1.0, "note": "n" * 300} for number in range(500)]
+    values = as_avro(registry, avro_record("Event", x="double", note="string"), events)
+    values += as_protobuf(registry, protobuf_event(("x", "double"), ("note", "string")), events)
+    values[::300] = [value[:-1] for value in values[::300]]
     decoded = any_decoder(SCHEMA, transcoder).decode(records_of(values))
-    assert read_singly == [each.value for each in decoded.refusals] == values[::7]
-    assert decoded.events.features.numbers[:, 0].tolist() == [row % 100 + 1 for row in range(200) if row % 7]
+    assert [each.value for each in decoded.refusals] == values[::300]
+    assert decoded.events.features.numbers[:, 0].tolist() == [row % 500 + 1 for row in range(1000) if row % 300]
+    assert len(read_singly) < 30
 
 
 @pytest.mark.parametrize(("size", "singly"), [(5, 1), (8, 0), (16, 0)])
@@ -327,6 +339,7 @@ def test_a_field_in_a_map_is_read_in_a_batch(registry, transcoder, monkeypatch):
     assert (features.numbers[:, 1].tolist(), features.categories[1].tolist()) == ([2.5, 7] * 2, [b"web", b""] * 2)
 
 
+@pytest.mark.usefixtures("split_to_the_end")
 def test_text_is_checked_as_python_decodes_it(registry, transcoder):
     (value,) = as_avro(registry, avro_record("Payment", x="double", unread="string"), [{"x": 1, "unread": ""}])
     edges = b"\x7f\x80\x8f\x90\x9f\xa0\xbf\xc0\xc1\xc2\xdf\xe0\xe1\xed\xef\xf0\xf1\xf4\xf5"

@@ -22,6 +22,8 @@ from worker.decoding.schema_registry import WriterSchema
 from worker.events.paths import Tree
 from worker.events.times import DAY_MS
 
+_SMALLEST_BATCH = 4096  # fastavro reads so many bytes sooner than pyruhvro finds the damage in them.
+
 
 def _or_as_sent(convert: Callable[..., object], value: object, *schemas: object) -> object:
     """The largest long for "never" is no time that Python can hold, but must not spoil the other fields."""
@@ -53,7 +55,7 @@ class AvroReader:
         return b""
 
     def batch_reader(self, prefix: bytes, wanted: Tree) -> AvroBatchReader | None:
-        with suppress(ValueError):  # pyruhvro refuses a schema that is nested some dozens of levels deep.
+        with suppress(ValueError):
             return AvroBatchReader(self._simplified, wanted) if self._simplified.complete else None
         return None
 
@@ -65,19 +67,19 @@ class AvroBatchReader:
         self._schema, self._wanted, self._marker = schema, wanted, os.urandom(8)
         fields = [{"name": "event", "type": schema.root}, {"name": "marker", "type": "double"}]
         self._text = json.dumps({"type": "record", "name": "Marked", "fields": fields})
-        self._type = _with_binary(pa.field("", pa.struct(pyruhvro.avro_to_arrow_schema(self._text)))).type
+        self._decode([])  # pyruhvro refuses a schema that is nested some dozens of levels deep.
 
     def memory(self, sizes: Integers) -> Integers:
         """A null takes one byte in Avro, but in Arrow a value in each column below it."""
         return 8 * (self._schema.columns + sizes * (1 + self._schema.item_columns))
 
     def read(self, payloads: list[bytes]) -> tuple[Integers, Iterator[Column]]:
-        rows, parts = bisect(self._decode, [payload + self._marker for payload in payloads])
+        rows, parts = bisect(self._decode, [payload + self._marker for payload in payloads], _SMALLEST_BATCH)
         return rows, self._checked(rows, parts)
 
     def _decode(self, payloads: list[bytes]) -> pa.StructArray:
-        decoded = pyruhvro.deserialize_array(payloads, self._text).to_struct_array().view(self._type)
-        decoded.validate(full=True)  # pyruhvro does not check that strings are UTF-8.
+        decoded = pyruhvro.deserialize_array(payloads, self._text).to_struct_array()
+        _check_texts(decoded)
         return decoded
 
     def _checked(self, rows: Integers, parts: list[pa.StructArray]) -> Iterator[Column]:
@@ -87,17 +89,15 @@ class AvroBatchReader:
             yield from _columns(self._schema.root, self._wanted, rows, events)
 
 
-def _with_binary(field: pa.Field) -> pa.Field:
-    """Gives the strings that stand for bytes their true type."""
-    kind = field.type
-    within = [_with_binary(kind.field(index)) for index in range(kind.num_fields)]
-    if pa.types.is_struct(kind):
-        kind = pa.struct(within)
-    elif pa.types.is_union(kind):
-        kind = pa.sparse_union(within)
-    elif pa.types.is_list(kind):
-        kind = pa.list_(*within)
-    return pa.field(field.name, pa.binary() if field.name == "bytes" else kind)
+def _check_texts(array: pa.Array) -> None:
+    """pyruhvro does not check that strings are UTF-8, which is why they can stand for bytes."""
+    if isinstance(array, pa.StringArray):
+        array.validate(full=True)
+    elif isinstance(array, pa.ListArray):
+        _check_texts(array.values)
+    elif isinstance(array, pa.StructArray | pa.UnionArray) and array.type[0].name != "bytes":
+        for index in range(array.type.num_fields):
+            _check_texts(array.field(index))
 
 
 def _columns(schema: Any, wanted: str | Tree, rows: Integers, array: pa.Array) -> Iterator[Column]:
@@ -136,7 +136,7 @@ def _scalars(original: dict[str, Any], name: str, rows: Integers, array: pa.Arra
     match logical if f"{kind}-{logical}" in LOGICAL_READERS else kind:
         case "boolean" | "int" | "long" | "float" | "double" | "string" | "enum":
             yield arrow.scalars(name, rows, array)
-        case "decimal" if original.get("size") != 0:
+        case "decimal":
             unscaled = array.field("bytes") if kind == "bytes" else _fixed(array)
             yield from arrow.decimals(name, rows, unscaled, original.get("scale", 0), original.get("precision", 0))
         case "timestamp-millis" | "timestamp-micros" | "local-timestamp-millis" | "local-timestamp-micros":

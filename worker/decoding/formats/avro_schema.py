@@ -9,7 +9,8 @@ _MOST_BRANCHES = 127  # Of an Arrow union.
 
 
 class SimplifiedSchema:
-    """pyruhvro panics on bytes, fixed and most logical types, cuts an int to 32 bits, and refuses recursion.
+    """pyruhvro panics on bytes, fixed and most logical types, cuts an int to 32 bits, and refuses recursion
+    and fields that take no bytes.
 
     Each type in `root` keeps its `original`. `complete` is false if some type has no equivalent. `columns` counts the
     Arrow columns, and `item_columns` those within arrays and maps.
@@ -37,8 +38,9 @@ class SimplifiedSchema:
             case "record" | "error" if schema["name"] in parents or self.columns > _MOST_COLUMNS:
                 return self._enum([])  # No value fits it, so only the records that get here are read one by one.
             case "record" | "error":
-                fields = [self._simplify(field["type"], (*parents, schema["name"])) for field in schema["fields"]]
-                return self._record(*fields) | {"names": [field["name"] for field in schema["fields"]]}
+                fields = [field for field in schema["fields"] if field["type"] != "null"]
+                types = [self._simplify(field["type"], (*parents, schema["name"])) for field in fields]
+                return self._record(*types) | {"names": [field["name"] for field in fields]}
             case "array" | "map":
                 return self._array(schema, parents)
             case "enum":
@@ -67,7 +69,8 @@ class SimplifiedSchema:
         return {"type": "array", "items": items}
 
     def _record(self, *unnamed: Any, **named: Any) -> dict[str, Any]:
-        types = {f"f{index}": each for index, each in enumerate(unnamed)} | named or {"nothing": "null"}
+        types = {f"f{index}": each for index, each in enumerate(unnamed)} | named
+        self.complete &= bool(types) and not any(map(_is_empty, types.values()))
         fields = [{"name": name, "type": each} for name, each in types.items()]
         return {"type": "record", "name": f"T{next(self._numbers)}", "fields": fields}
 

@@ -29,7 +29,7 @@ class BatchReader(Protocol):
         """About how many bytes it could take to read a payload of each size."""
 
     def read(self, payloads: list[bytes]) -> tuple[Integers, Iterator[Column]]:
-        """The rows that fit the schema, and their wanted fields."""
+        """The rows that it could read, and their wanted fields. The others are read one by one."""
 
 
 class SchemaReader(Hashable, Protocol):
@@ -45,15 +45,18 @@ class SchemaReader(Hashable, Protocol):
         """It is given payloads without their prefix. None if the library cannot read this schema."""
 
 
-def bisect[T](read: Callable[[list[bytes]], T], payloads: list[bytes]) -> tuple[Integers, list[T]]:
-    """For a library that raises ValueError for a whole batch: the rows that it accepts, and what it made of them."""
+def bisect[T](read: Callable[[list[bytes]], T], payloads: list[bytes], smallest: int = 0) -> tuple[Integers, list[T]]:
+    """For a library that raises ValueError for a whole batch: the rows that it accepts, and what it made of them.
+
+    Payloads that fail together are not split further once they have at most `smallest` bytes.
+    """
     accepted, results, ranges = np.ones(len(payloads), np.bool_), [], [(0, len(payloads))]
     while ranges:
         start, end = ranges.pop()
         try:
             results.append(read(payloads[start:end]))
         except ValueError:
-            if end - start > 1:
+            if end - start > 1 and sum(map(len, payloads[start:end])) > smallest:
                 ranges += ((start + end) // 2, end), (start, (start + end) // 2)
             else:
                 accepted[start:end] = False
