@@ -1,4 +1,4 @@
-"""The part of Confluent's Schema Registry API that serializers and readers use, and events written through it."""
+"""The part of the Schema Registry API that serializers and readers use, and events written through it."""
 
 import json
 from contextlib import contextmanager
@@ -8,7 +8,7 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from threading import Thread
 from urllib.parse import unquote
 
-from confluent_kafka.schema_registry import SchemaRegistryClient
+from confluent_kafka.schema_registry import Schema, SchemaReference, SchemaRegistryClient
 from confluent_kafka.schema_registry.avro import AvroSerializer
 from confluent_kafka.schema_registry.protobuf import ProtobufSerializer
 from confluent_kafka.serialization import MessageField, SerializationContext
@@ -46,9 +46,18 @@ class _Handler(BaseHTTPRequestHandler):
         entry = {name: value for name, value in self.server.schemas[number - 1].items() if value}
         if entry.get("schemaType") == "AVRO":
             del entry["schemaType"]
-        if entry.get("schemaType") == "PROTOBUF" and self.command == "GET" and "format=serialized" not in self.path:
-            entry["schema"] = 'syntax = "proto3"; // The real one gives source text.'
-        self._answer(200, entry | {"id": number, "version": number})
+        if entry.get("schemaType") == "PROTOBUF" and self.command == "GET":
+            entry["schema"] = self._protobuf(number, entry["schema"])
+        self._answer(200 if entry["schema"] else 500, entry | {"id": number, "version": number})
+
+    def _protobuf(self, number, registered):
+        """Serializers register descriptors, which are served as Confluent does. Text is served as Karapace does."""
+        serialized = "format=serialized" in self.path
+        if ";" not in registered:
+            return registered if serialized else 'syntax = "proto3"; // The real one gives source text.'
+        if serialized and self.path.startswith("/schemas/ids/"):
+            return None if "import " in registered else self.server.descriptors.get(number, registered)
+        return registered
 
     def _answer(self, status, body):
         self.send_response(status)
@@ -58,13 +67,24 @@ class _Handler(BaseHTTPRequestHandler):
 
 @contextmanager
 def schema_registry():
-    """Set `failure` to an HTTP status or "hang up" to make reading fail."""
+    """Set `failure` to an HTTP status or "hang up" to make reading fail.
+
+    `descriptors` has, by id, what to answer in place of a Protobuf schema's text when asked for a descriptor.
+    """
     with ThreadingHTTPServer(("127.0.0.1", 0), _Handler) as server:
         server.schemas, server.failure, server.url = [], None, f"http://127.0.0.1:{server.server_port}"
+        server.descriptors = {}
         server.client = SchemaRegistryClient({"url": server.url})
         Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
         yield server
         server.shutdown()
+
+
+def register(registry, schema, **references):
+    """What comes before each value. A schema is Protobuf's text, or Avro's JSON; a reference, what this returned."""
+    kind, text = ("PROTOBUF", schema) if isinstance(schema, str) else ("AVRO", json.dumps(schema))
+    named = [SchemaReference(name, "any", int.from_bytes(header)) for name, header in references.items()]
+    return registry.client.register_schema("any", Schema(text, kind, named)).to_bytes(5)
 
 
 def avro_record(name, **fields):

@@ -154,11 +154,11 @@ def every_format_gets_the_scores_of_the_file(stage, registry, events):
     assert stage.crad("score", "new.crad", "events.jsonl", "--out", "scores.parquet").status == 0
     scores = pl.read_parquet("scores.parquet")
 
-    stage.send(
-        events
-        + wire.as_avro(registry, AVRO, map(wire.with_avro_types, events))
-        + wire.as_protobuf(registry, PROTOBUF, events)
-    )
+    avro = wire.as_avro(registry, AVRO, map(wire.with_avro_types, events))
+    noted = AVRO | {"fields": [*AVRO["fields"], {"name": "note", "type": "string", "default": None}]}
+    union = wire.register(registry, ["Payment"], payment=wire.register(registry, noted))
+    avro[::2] = [union + b"\0" + value[len(union) :] + b"\0" for value in avro[::2]]  # The branch, and an empty note.
+    stage.send(events + avro + wire.as_protobuf(registry, PROTOBUF, events))
     exported = pl.DataFrame(events).with_columns(pl.col("at").str.to_datetime("%+").dt.to_string("%d.%m.%Y %H:%M:%S"))
     exported.unnest("shop", "card", separator=".").write_csv("export.csv", separator=";")
     for name in ("events.jsonl", "export.csv"):
@@ -173,7 +173,7 @@ def every_format_gets_the_scores_of_the_file(stage, registry, events):
     alerts = stage.deployment.alerts()
     assert len(alerts) - 1 == 5 * scores["alert"].sum() > 50
     validator = jsonschema.Draft202012Validator(json.loads((ROOT / "schemas/alert.schema.json").read_text()))
-    assert all(map(validator.is_valid, alerts))
+    assert all(validator.is_valid(alert) and alert["event"] for alert in alerts)
     assert not validator.is_valid(alerts[0] | {"kind": "other"})
 
 

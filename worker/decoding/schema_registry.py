@@ -3,9 +3,10 @@
 import logging
 from collections.abc import Iterator
 from contextlib import contextmanager
+from http import HTTPStatus
 from typing import NamedTuple
 
-lazy from confluent_kafka.schema_registry import Schema, SchemaRegistryClient
+lazy from confluent_kafka.schema_registry import Schema, SchemaRegistryClient, SchemaRegistryError
 
 from worker.errors import CradError, UnavailableError
 from worker.settings import SchemaRegistrySettings
@@ -19,11 +20,15 @@ class UnknownSchemaError(Exception):
 
 
 class WriterSchema(NamedTuple):
-    """`references` has, by name, the schemas that this one builds on, each after those that it needs."""
+    """`references` has, by name, the schemas that this one builds on, each after those that it needs.
+
+    `serialized` is a Protobuf schema as descriptors in base64, as far as the registry gives those.
+    """
 
     kind: str
     text: str
     references: dict[str, str]
+    serialized: WriterSchema | None = None
 
 
 class SchemaRegistry:
@@ -37,20 +42,29 @@ class SchemaRegistry:
         options: dict[str, object] = {name: value.get_secret_value() for name, value in settings.options.items()}
         options |= {"url": url, "timeout": _TIMEOUT_SECONDS, "max.retries": 0}
         try:
-            # A client keeps one form of each schema, and Protobuf's must be asked for in another.
+            # A client keeps one form of each schema, and Protobuf's have two.
             self._plain, self._serialized = client(options), client(options)
         except (TypeError, ValueError, OSError) as error:
             raise CradError(f"schema_registry.options is wrong: {error}") from None
 
     def schema(self, schema_id: int) -> WriterSchema:
         with _errors():
-            client, form = self._plain, None
-            found = client.get_schema(schema_id)
-            if found.schema_type == "PROTOBUF":
-                client, form = self._serialized, "serialized"
-                found = client.get_schema(schema_id, fmt=form)
-            references = dict(_references(client, found, form))
-        return WriterSchema(found.schema_type or "AVRO", found.schema_str or "", references)
+            writer = _fetch(self._plain, schema_id, None)
+            return writer._replace(serialized=self._descriptors(schema_id)) if writer.kind == "PROTOBUF" else writer
+
+    def _descriptors(self, schema_id: int) -> WriterSchema | None:
+        """Karapace answers with HTTP 500 if the schema has imports."""
+        try:
+            return _fetch(self._serialized, schema_id, "serialized")
+        except SchemaRegistryError as error:
+            if error.http_status_code != HTTPStatus.INTERNAL_SERVER_ERROR:
+                raise
+            return None
+
+
+def _fetch(client: SchemaRegistryClient, schema_id: int, form: str | None) -> WriterSchema:
+    found = client.get_schema(schema_id, fmt=form)
+    return WriterSchema(found.schema_type or "AVRO", found.schema_str or "", dict(_references(client, found, form)))
 
 
 def _references(client: SchemaRegistryClient, schema: Schema, form: str | None) -> Iterator[tuple[str, str]]:

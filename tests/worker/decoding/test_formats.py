@@ -13,7 +13,6 @@ from itertools import product
 import msgspec
 import numpy as np
 import pytest
-from confluent_kafka.schema_registry import Schema as Registered
 from confluent_kafka.schema_registry.confluent.type import decimal_pb2
 from google.protobuf import timestamp_pb2, wrappers_pb2
 from hypothesis import given
@@ -21,7 +20,16 @@ from hypothesis import strategies as st
 
 from crad_models import Schema, load_model
 from tests.batches import records_of
-from tests.schema_registry import MONEY, as_avro, as_protobuf, avro_record, message_type, proto_fields, schema_registry
+from tests.schema_registry import (
+    MONEY,
+    as_avro,
+    as_protobuf,
+    avro_record,
+    message_type,
+    proto_fields,
+    register,
+    schema_registry,
+)
 from worker.decoding.decoder import EventDecoder
 from worker.decoding.transcoder import Transcoder, Unreadable
 from worker.decoding.wire import any_decoder
@@ -48,14 +56,16 @@ TEXTS = (
     "b" * 1100,
     "{" * 99,
 )
-INTEGERS = (0, 1, -1, 300, 20_526, 1773480600, 1773480600250, 1773480600250999, 2**53 + 1, 2**63 - 1, -(2**63))
+INSTANTS = (1773480600, 1773480600250, 1773480600250999, 1773480600250999999)
+INTEGERS = (0, 1, -1, 300, 20_526, *INSTANTS, 2**53 + 1, 2**63 - 1, -(2**63))
 FLOATS = (0.0, -0.0, 1.0, 0.1, -12.5, 1773480600.25, 3e38, math.inf, math.nan)
-TIMESTAMPS = ("timestamp-millis", "timestamp-micros", "local-timestamp-millis", "local-timestamp-micros")
+TIMESTAMPS = [f"{clock}timestamp-{unit}" for clock in ("", "local-") for unit in ("millis", "micros", "nanos")]
 LOGICAL = [
     *({"type": "long", "logicalType": each} for each in TIMESTAMPS),
     *({"type": "int", "logicalType": each} for each in ("date", "time-millis", "unheard-of")),
     {"type": "string", "logicalType": "uuid"},
     MONEY,
+    MONEY | {"precision": 2, "scale": 4},
 ]
 SCALARS = "double float int32 int64 uint32 uint64 sint32 sint64 fixed32 fixed64 sfixed32 sfixed64 bool string bytes"
 KNOWN = (".google.protobuf.Timestamp", ".confluent.type.Decimal", ".Kind", ".google.protobuf.DoubleValue")
@@ -88,7 +98,7 @@ def unscaled(rng):
 def avro_type(rng, name):
     """Mostly one that suits the field."""
     own = f"T{rng.getrandbits(40)}"
-    suited = {"id": ["string", "long"], "at": LOGICAL[:5], "x": ["double", "float", MONEY], "c": ["string", "boolean"]}
+    suited = {"id": ["string", "long"], "at": LOGICAL[:7], "x": ["double", "float", MONEY], "c": ["string", "boolean"]}
     others = ["null", "boolean", "int", "long", "float", "double", "bytes", "string", *LOGICAL]
     others += [{"type": "enum", "name": own, "symbols": ["A", "BB"]}] * 3
     others += [MONEY | {"type": "fixed", "name": own, "size": 8}, avro_record(own)]
@@ -134,7 +144,7 @@ def avro_bytes(rng, schema):
 
 def avro_values(rng, registry):
     schema = avro_schema(rng)
-    head = b"\0" + registry.client.register_schema("random", Registered(json.dumps(schema), "AVRO")).to_bytes(4)
+    head = register(registry, schema)
     return [head + avro_bytes(rng, schema) for _ in range(60)]
 
 
@@ -272,8 +282,7 @@ def test_schemas_past_the_limits_of_the_batch_libraries_are_still_read(registry,
     branches = [avro_record(f"Branch{number}") for number in range(200)]
     values = []
     for unread, sent in (deep, b""), (branches, long(199)), (["null"], b"\0"):
-        schema = Registered(json.dumps(avro_record("Event", x="double", unread=unread)), "AVRO")
-        values.append(b"\0" + registry.client.register_schema("odd", schema).to_bytes(4) + struct.pack("<d", 1) + sent)
+        values.append(register(registry, avro_record("Event", x="double", unread=unread)) + struct.pack("<d", 1) + sent)
     last = f'field {{ name: "x" number: {2**29 - 1} type: TYPE_DOUBLE }}'
     values += as_protobuf(registry, protobuf_event(more=last), [{"x": 1}])
     assert any_decoder(SCHEMA, transcoder).decode(records_of(values)).events.features.numbers[:, 0].tolist() == [1] * 4
@@ -349,11 +358,13 @@ def test_text_is_checked_as_python_decodes_it(registry, transcoder):
     assert decoded.events.records.table[:, OFFSET].tolist() == valid
 
 
-def test_a_schema_whose_arrays_need_no_bytes_is_refused(registry, transcoder):
-    payment = avro_record("Payment", x="double", nothing={"type": "array", "items": "null"})
-    (value,) = as_avro(registry, payment, [{"x": 1, "nothing": []}])
-    decoded = any_decoder(SCHEMA, transcoder).decode(records_of([value[:-1] + long(2**60) + b"\0"]))
-    assert [(each.fault, "take no bytes" in each.reason) for each in decoded.refusals] == [(Fault.UNKNOWN_SCHEMA, True)]
+@pytest.mark.parametrize("items", ["null", {"type": "null"}, avro_record("Twice", a=avro_record("None"), b="None")])
+def test_an_array_of_items_that_take_no_bytes_must_be_empty(registry, transcoder, items):
+    head = register(registry, avro_record("Payment", x="double", nothing={"type": "array", "items": items}))
+    empty, endless = (head + struct.pack("<d", 1) + blocks + b"\0" for blocks in (b"", long(2**60)))
+    decoded = any_decoder(SCHEMA, transcoder).decode(records_of([empty, endless]))
+    assert decoded.events.features.numbers[:, 0].tolist() == [1]
+    assert [(each.value, each.fault) for each in decoded.refusals] == [(endless, Fault.MALFORMED)]
 
 
 def test_bytes_that_look_like_brackets_are_not_nesting(registry, transcoder):

@@ -17,7 +17,7 @@ from worker.events.values import LONGEST_ID
 _LONGEST_TEXT = LONGEST_ID + 1  # The decoder looks no further into any field.
 _LONGEST_DECIMAL = 32
 _EXACT_DIGITS = 15
-_POWERS_OF_TEN = np.array([float(10**power) for power in range(23)])  # All that are exact.
+POWERS_OF_TEN = np.array([float(10**power) for power in range(23)])  # All that are exact.
 
 
 def without_nulls(rows: Integers, array: pa.Array) -> tuple[Integers, pa.Array]:
@@ -57,17 +57,15 @@ def padded(array: pa.StringArray | pa.BinaryArray, widest: int) -> tuple[Bytes, 
     return cells * (np.arange(width) < sizes[:, None]), sizes
 
 
-def decimals(
-    name: str, rows: Integers, array: pa.BinaryArray, scales: Integers | int, digits: int = _EXACT_DIGITS
-) -> Iterator[Column]:
+def decimals(name: str, rows: Integers, array: pa.BinaryArray, scales: Integers | int) -> Iterator[Column]:
     """From big-endian unscaled integers. Dividing one exact float by another rounds as parsing the digits would."""
     cells, sizes = padded(array, _LONGEST_DECIMAL)
     unscaled = cells[:, 0].astype(np.int8).astype(np.float64)
     for place in range(1, cells.shape[1]):
         unscaled = np.where(place < sizes, 256 * unscaled + cells[:, place], unscaled)
-    exact = (sizes <= _LONGEST_DECIMAL) & (np.abs(unscaled) < 10 ** min(digits, _EXACT_DIGITS))
-    exact &= (scales >= 0) & (scales < len(_POWERS_OF_TEN))
-    yield Column(name, rows, float, unscaled / _POWERS_OF_TEN.take(scales, mode="clip"))
+    exact = (sizes <= _LONGEST_DECIMAL) & (np.abs(unscaled) < 10**_EXACT_DIGITS)
+    exact &= (scales >= 0) & (scales < len(POWERS_OF_TEN))
+    yield Column(name, rows, float, unscaled / POWERS_OF_TEN.take(scales, mode="clip"))
     yield undecided(rows[~exact])
 
 

@@ -1,83 +1,98 @@
-"""Rewrites an Avro schema as one with the same encoding, in only the types that pyruhvro reads."""
+"""Parses a writer's Avro schema, and says how its logical types are read."""
 
-from collections.abc import Mapping
-from itertools import count
+import json
+from collections.abc import Callable, Iterable
+from datetime import datetime, timedelta
+from decimal import Decimal
+from functools import partial
 from typing import Any
 
-_MOST_COLUMNS = 20_000  # Types that name each other can unfold into far more.
-_MOST_BRANCHES = 127  # Of an Arrow union.
+import fastavro
+from fastavro.read import LOGICAL_READERS
+
+SCALED = "scaled"  # A decimal, under a name for which fastavro has no rules.
+_PRIMITIVES = ("null", "boolean", "int", "long", "float", "double", "bytes", "string")
 
 
-class SimplifiedSchema:
-    """pyruhvro panics on bytes, fixed and most logical types, cuts an int to 32 bits, and refuses recursion
-    and fields that take no bytes.
-
-    Each type in `root` keeps its `original`. `complete` is false if some type has no equivalent. `columns` counts the
-    Arrow columns, and `item_columns` those within arrays and maps.
-    """
-
-    def __init__(self, schema: Any, named: Mapping[str, Any]) -> None:
-        self._named, self._numbers = named, count()
-        self.columns, self.item_columns, self.complete = 0, 0, True
-        self.root = self._simplify(schema, ())
-
-    def _simplify(self, schema: Any, parents: tuple[str, ...]) -> Any:
-        self.columns += 1
-        if isinstance(schema, list):
-            self.complete &= 0 < len(schema) <= _MOST_BRANCHES
-            # A union may hold a type only once, unless it is a record.
-            return [each if each == "null" else self._record(value=self._simplify(each, parents)) for each in schema]
-        if isinstance(schema, str):
-            schema = self._named.get(schema, {"type": schema})
-        original = {key: schema[key] for key in ("type", "logicalType", "precision", "scale", "size") if key in schema}
-        return self._equivalent(schema, parents) | {"original": original}
-
-    def _equivalent(self, schema: dict[str, Any], parents: tuple[str, ...]) -> dict[str, Any]:
-        self.complete &= self.columns <= _MOST_COLUMNS
-        match schema["type"]:
-            case "record" | "error" if schema["name"] in parents or self.columns > _MOST_COLUMNS:
-                return self._enum([])  # No value fits it, so only the records that get here are read one by one.
-            case "record" | "error":
-                fields = [field for field in schema["fields"] if field["type"] != "null"]
-                types = [self._simplify(field["type"], (*parents, schema["name"])) for field in fields]
-                return self._record(*types) | {"names": [field["name"] for field in fields]}
-            case "array" | "map":
-                return self._array(schema, parents)
-            case "enum":
-                self.columns += max(map(len, schema["symbols"]), default=0) // 8  # Each value is spelled out.
-                return self._enum(schema["symbols"])
-            case "fixed":
-                floats, rest = divmod(min(schema["size"], 4 * _MOST_COLUMNS), 4)
-                self.columns += floats
-                self.complete &= not rest and self.columns <= _MOST_COLUMNS
-                return self._record(*["float"] * (floats + bool(rest)))
-            case "bytes":
-                return self._record(bytes="string")
-            case "int":
-                return {"type": "long"}
-        return {"type": schema["type"]}
-
-    def _array(self, schema: dict[str, Any], parents: tuple[str, ...]) -> dict[str, Any]:
-        before = self.columns
-        if schema["type"] == "map":
-            items = self._record(key="string", value=self._simplify(schema["values"], parents))
-        else:
-            items = self._simplify(schema["items"], parents)
-        if _is_empty(items):
-            raise ValueError("an array's items take no bytes, so a few bytes could stand for billions")
-        self.item_columns = max(self.item_columns, self.columns - before)
-        return {"type": "array", "items": items}
-
-    def _record(self, *unnamed: Any, **named: Any) -> dict[str, Any]:
-        types = {f"f{index}": each for index, each in enumerate(unnamed)} | named
-        self.complete &= bool(types) and not any(map(_is_empty, types.values()))
-        fields = [{"name": name, "type": each} for name, each in types.items()]
-        return {"type": "record", "name": f"T{next(self._numbers)}", "fields": fields}
-
-    def _enum(self, symbols: list[str]) -> dict[str, Any]:
-        return {"type": "enum", "name": f"T{next(self._numbers)}", "symbols": symbols}
+def parse(text: str, references: Iterable[str]) -> tuple[Any, dict[str, Any]]:
+    """A record whose one field, `event`, has this schema; and the named types. Only a record takes those along."""
+    named: dict[str, Any] = {}
+    empty = {"null"}
+    for each in (*references, text):
+        fields = [{"name": "event", "type": _stripped(json.loads(each))}]
+        parsed = fastavro.parse_schema({"type": "record", "name": "CradEnvelope", "fields": fields}, named)
+        _finish(parsed, empty)
+    return parsed, named
 
 
-def _is_empty(schema: Any) -> bool:
-    kind = schema["type"] if isinstance(schema, dict) else schema
-    return all(_is_empty(field["type"]) for field in schema["fields"]) if kind == "record" else bool(kind == "null")
+def _stripped(schema: Any) -> Any:
+    """fastavro refuses a whole schema over a default, a precision or a symbol, though none changes the encoding."""
+    if not isinstance(schema, dict):
+        return list(map(_stripped, schema)) if isinstance(schema, list) else schema
+    kept = {key: schema[key] for key in ("type", "name", "namespace", "size", "logicalType") if key in schema}
+    match schema["type"]:
+        case "record" | "error":
+            fields = schema.get("fields", ())
+            return kept | {"fields": [{"name": field["name"], "type": _stripped(field["type"])} for field in fields]}
+        case "array":
+            return kept | {"items": _stripped(schema["items"])}
+        case "map":
+            return kept | {"values": _stripped(schema["values"])}
+        case "enum":
+            return kept | {"symbols": ["unchecked"], "spellings": schema["symbols"]}
+        case kind if kind != "fixed" and kind not in _PRIMITIVES:
+            return _stripped(kind)
+    if schema.get("logicalType") == "decimal":
+        return kept | {"logicalType": SCALED, "scale": schema.get("scale", 0), "precision": schema.get("precision")}
+    return kept
+
+
+def _finish(schema: Any, empty: set[str]) -> bool:
+    """Gives enums their symbols back, and says whether the type takes no bytes. `empty` names the types that do not."""
+    match schema:
+        case str():
+            return schema in empty
+        case list():
+            for branch in schema:
+                _finish(branch, empty)
+        case {"type": "record" | "error"}:
+            if {_finish(field["type"], empty) for field in schema["fields"]} <= {True}:
+                empty.add(schema["name"])
+                return True
+        case {"type": "array"}:
+            if _finish(schema["items"], empty):  # A few bytes could stand for billions of them, so no item may fit.
+                schema["items"] = {"type": "enum", "name": "Nothing", "symbols": []}
+        case {"type": "map"}:
+            _finish(schema["values"], empty)
+        case {"type": "enum"}:
+            schema["symbols"] = schema.pop("spellings")
+        case _:
+            return schema["type"] in empty
+    return False
+
+
+def _decimal(sent: bytes, schema: dict[str, Any], _: object) -> Decimal:
+    """A scale above the precision stands for a column with no fixed scale, so its trailing zeros are padding."""
+    scale = int(schema["scale"])
+    number = Decimal(f"{int.from_bytes(sent, signed=True)}e{-scale}")
+    if scale > abs(int(schema["precision"] or scale)):
+        return Decimal(int(number)) if number == int(number) else number.normalize()
+    return number
+
+
+def _local_nanoseconds(sent: int, *_: object) -> datetime:
+    return datetime(1970, 1, 1) + timedelta(microseconds=sent // 1000)
+
+
+def _or_as_sent(convert: Callable[..., object], value: object, *schemas: object) -> object:
+    """The largest long for "never" is no time that Python can hold, but must not spoil the other fields."""
+    try:
+        return convert(value, *schemas)
+    except Exception:  # noqa: BLE001 - a logical type that does not suit its bytes fails in many ways
+        return value
+
+
+del LOGICAL_READERS["string-uuid"]  # An id must keep its spelling.
+LOGICAL_READERS[f"bytes-{SCALED}"] = LOGICAL_READERS[f"fixed-{SCALED}"] = _decimal
+LOGICAL_READERS["long-local-timestamp-nanos"] = _local_nanoseconds
+LOGICAL_READERS.update({kind: partial(_or_as_sent, convert) for kind, convert in LOGICAL_READERS.items()})

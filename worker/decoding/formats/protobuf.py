@@ -1,16 +1,14 @@
 """Reads Protobuf with the descriptors that it was written with, so that it needs no generated code."""
 
-from base64 import b64decode
 from contextlib import suppress
 from decimal import Decimal
 from typing import Any
 
-import confluent_kafka.schema_registry.protobuf  # noqa: F401 - loads the files that serializers never register
-from google.protobuf import descriptor_pool, json_format, message_factory
-from google.protobuf.descriptor_pb2 import FileDescriptorProto
+from google.protobuf import json_format, message_factory
 from google.protobuf.message import Message
 from kafka.record.util import decode_varint, size_of_varint
 
+from worker.decoding.formats import protobuf_schema
 from worker.decoding.formats.protobuf_batch import AS_IN_JSON, DECIMAL, WRAPPERS, ProtobufBatchReader, is_map
 from worker.decoding.schema_registry import WriterSchema
 from worker.events.paths import Tree
@@ -20,8 +18,7 @@ _DEEPEST_MESSAGE = 32
 
 class ProtobufReader:
     def __init__(self, writer: WriterSchema) -> None:
-        self._pool = descriptor_pool.DescriptorPool()  # One for each schema: its versions use the same names.
-        self._root = _add(self._pool, "crad/event.proto", b64decode(writer.text), writer.references)
+        self._pool, self._root = protobuf_schema.load(writer)
         self._types: dict[tuple[int, ...], type[Message]] = {}
 
     def read(self, payload: bytes) -> object:
@@ -48,20 +45,6 @@ class ProtobufReader:
             described = self._pool.FindMessageTypeByName(".".join(filter(None, names)))
             self._types[indexes] = message_factory.GetMessageClass(described)
         return self._types[indexes]
-
-
-def _add(pool: Any, name: str, serialized: bytes, references: dict[str, str]) -> FileDescriptorProto:
-    file = FileDescriptorProto.FromString(serialized)
-    file.name = name
-    for needed in file.dependency:
-        try:
-            pool.FindFileByName(needed)
-        except KeyError:
-            given = references.get(needed)
-            found = b64decode(given) if given else descriptor_pool.Default().FindFileByName(needed).serialized_pb
-            _add(pool, needed, found, references)
-    pool.Add(file)
-    return file
 
 
 def _indexes(payload: bytes) -> tuple[tuple[int, ...], int]:
