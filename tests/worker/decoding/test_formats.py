@@ -214,7 +214,7 @@ def outcomes(decoded):
 @pytest.fixture
 def split_to_the_end(monkeypatch):
     """Or the neighbours of damaged records, which here are all records, would be read one by one."""
-    monkeypatch.setattr("worker.decoding.formats.avro._SMALLEST_BATCH", 0)
+    monkeypatch.setattr("worker.decoding.formats.avro_batch._SMALLEST_BATCH", 0)
 
 
 @pytest.mark.usefixtures("split_to_the_end")
@@ -346,6 +346,13 @@ def test_a_field_in_a_map_is_read_in_a_batch(registry, transcoder, monkeypatch):
     monkeypatch.delattr(Transcoder, "as_json")
     features = any_decoder(SCHEMA, transcoder).decode(records_of(values)).events.features
     assert (features.numbers[:, 1].tolist(), features.categories[1].tolist()) == ([2.5, 7] * 2, [b"web", b""] * 2)
+
+
+@pytest.mark.parametrize("root", ["null", "string", [], ["null"], {"type": "map", "values": "null"}, avro_record("No")])
+def test_avro_that_holds_no_event_gives_dead_letters(registry, transcoder, root):
+    head = register(registry, root if isinstance(root, list | dict) else {"type": root})
+    decoded = any_decoder(SCHEMA, transcoder).decode(records_of([head, head + b"\0"]))
+    assert (len(decoded.events), len(decoded.refusals)) == (0, 2)
 
 
 @pytest.mark.usefixtures("split_to_the_end")

@@ -71,7 +71,7 @@ def _finish(schema: Any, empty: set[str]) -> bool:
     return False
 
 
-def _decimal(sent: bytes, schema: dict[str, Any], _: object) -> Decimal:
+def _decimal(sent: bytes, schema: Any, _: object) -> Decimal:
     """A scale above the precision stands for a column with no fixed scale, so its trailing zeros are padding."""
     scale = int(schema["scale"])
     number = Decimal(f"{int.from_bytes(sent, signed=True)}e{-scale}")

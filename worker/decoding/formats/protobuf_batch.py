@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
-from functools import lru_cache
 from typing import Any
 
 import numpy as np
@@ -12,7 +11,6 @@ from google.protobuf import descriptor_pool, message_factory
 from google.protobuf.descriptor_pb2 import FieldDescriptorProto as Field
 from google.protobuf.descriptor_pb2 import FileDescriptorProto
 from google.protobuf.message import DecodeError
-from google.protobuf.wrappers_pb2 import BytesValue
 
 from worker.compiled import Integers
 from worker.decoding.formats import arrow
@@ -40,41 +38,44 @@ class ProtobufBatchReader:
         self._message, self._wanted = message, wanted
         name = f"crad.batch.{message.full_name}"
         whole = FileDescriptorProto(name=f"{name}.proto", package=name, dependency=[message.file.name])
-        self._batch = message_factory.GetMessageClass(_add_batch(message.file.pool, whole, f".{message.full_name}"))
+        self._batch = _batch_class(message.file.pool, whole, f".{message.full_name}")
         part = FileDescriptorProto(name="projection.proto", syntax="proto3")
-        projected = _add_batch(descriptor_pool.DescriptorPool(), part, _project(part, message, [wanted]))
+        event = _project(part, message, [wanted])
+        self._reads_a_map = any(field.HasField("label") for each in part.message_type for field in each.field)
+        projected = _batch_class(descriptor_pool.DescriptorPool(), part, event).DESCRIPTOR
         self._handler = ptars.HandlerPool([projected.file]).get_for_message(projected)
 
     def memory(self, sizes: Integers) -> Integers:
         return sizes * _EXPANSION
 
     def read(self, payloads: list[bytes]) -> tuple[Integers, Iterator[Column]]:
-        rows, parts = bisect(self._normalize, [_field_header(len(payload)) + payload for payload in payloads])
+        rows, parts = bisect(self._normalize, payloads)
         with suppress(ValueError):  # proto2 lets a string be damaged text, and ptars does not.
             events = self._handler.list_to_record_batch([b"".join(parts)]).column(0).flatten()
             return rows, _message(self._message, self._wanted, rows, events)
         return rows[:0], iter(())
 
-    def _normalize(self, fields: list[bytes]) -> bytes:
+    def _normalize(self, payloads: list[bytes]) -> bytes:
         try:
-            batch = self._batch.FromString(b"".join(fields))
+            batch = self._batch.FromString(_Unparsed(events=payloads).SerializeToString())
         except DecodeError as error:
             raise ValueError from error
-        batch.DiscardUnknownFields()
-        return batch.SerializePartialToString()
+        if self._reads_a_map:  # protobuf keeps a map's odd entries as unknown fields, which ptars would read.
+            batch.DiscardUnknownFields()
+        return bytes(batch.SerializePartialToString())
 
 
-@lru_cache(maxsize=4096)
-def _field_header(size: int) -> bytes:
-    """What comes before so many bytes in field 1."""
-    return BytesValue(value=bytes(size)).SerializeToString()[:-size] if size else b"\n\0"
-
-
-def _add_batch(pool: Any, file: FileDescriptorProto, event: str) -> Any:
-    """A pool takes a file a second time only if that is just as the pool would write it, with every type given."""
-    events = Field(name="events", number=1, label=Field.LABEL_REPEATED, type=Field.TYPE_MESSAGE, type_name=event)
+def _batch_class(pool: Any, file: FileDescriptorProto, event: str | None) -> Any:
+    """A message whose one field repeats the type `event`, or else bytes. Both have the same encoding."""
+    # A pool takes a file a second time only if that is just as the pool would write it, with every type given.
+    kind = Field.TYPE_MESSAGE if event else Field.TYPE_BYTES
+    events = Field(name="events", number=1, label=Field.LABEL_REPEATED, type=kind, type_name=event)
     file.message_type.add(name="Batch", field=[events])
-    return pool.AddSerializedFile(file.SerializeToString()).message_types_by_name["Batch"]
+    added = pool.AddSerializedFile(file.SerializeToString())
+    return message_factory.GetMessageClass(added.message_types_by_name["Batch"])
+
+
+_Unparsed = _batch_class(descriptor_pool.DescriptorPool(), FileDescriptorProto(name="unparsed.proto"), None)
 
 
 def _is_scalar(message: Any) -> bool:
