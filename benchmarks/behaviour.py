@@ -74,11 +74,13 @@ def memory(count: int, new_values: int) -> None:
 @contextmanager
 def _worker(settings: Settings, model: Model, history: Table, topic: str, group: str) -> Iterator[Run]:
     names = {"input": topic, "alerts": f"{group}.alerts", "scored": f"{group}.scored"}
+    names["feedback"] = f"{group}.feedback"
+    ModelStore(settings.redis.model_copy(update={"prefix": group})).publish(model.version, dump_model(model.detector))
     if model.detector.schema.behaviour:
         store_seed(settings.model_copy(update={"topics": TopicSettings(**names)}), model.detector.schema, history)
     variables = server_variables(settings.kafka, settings.redis.url.get_secret_value()) | key_variable(settings)
     variables |= {f"CRAD_TOPICS__{name.upper()}": value for name, value in names.items()}
-    variables |= {"CRAD_KAFKA__GROUP_ID": group, "CRAD_REDIS__PREFIX": settings.redis.prefix, "CRAD_DEVICE": "cpu"}
+    variables |= {"CRAD_KAFKA__GROUP_ID": group, "CRAD_REDIS__PREFIX": group, "CRAD_DEVICE": "cpu"}
     with worker_process(variables) as worker:
         yield Run("crad", group, worker.process, worker)
 
@@ -98,11 +100,10 @@ def cpu(count: int, card_count: int, rounds: int) -> None:
             client.create(name, _PARTITIONS)
             messages = as_events(events, base.events, name, "card_id")
             client.send(name, ((None if name == "unkeyed" else each.key, each.value) for each in messages))
-            redis = RedisSettings(url=SecretStr(url), prefix=name)
+            redis = RedisSettings(url=SecretStr(url))
             settings = base.model_copy(update={"behaviour": behaviour, "kafka": broker.settings, "redis": redis})
             data = dump_model(TrainingData.read(history, settings).fit(settings, 0, lambda done: None))
             model = load_model(data, "cpu")
-            ModelStore(redis).publish(model.version, data)
             scores = score_table(model.detector, events, history=history if behaviour.entity else None)
             contenders[name] = settings, model, set(scores.filter("alert")["event_id"])
 

@@ -22,6 +22,9 @@ class IndependentClient:
         while not self.partitions(topic):
             time.sleep(0.05)
 
+    def delete(self, topic: str) -> None:
+        self.admin.delete_topics([topic])[topic].result()
+
     def partitions(self, topic: str, offset: int = 0) -> list[TopicPartition]:
         found = self.admin.list_topics(timeout=_TIMEOUT_SECONDS).topics.get(topic)
         return [TopicPartition(topic, partition, offset) for partition in found.partitions] if found else []

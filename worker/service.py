@@ -10,6 +10,7 @@ from threading import Event
 from crad_models import ModelError
 from crad_models.device import choose_device
 from worker.errors import CradError, UnavailableError
+from worker.ownership import Ownership
 from worker.registry.backup import Backup
 from worker.registry.store import ModelStore
 from worker.registry.watcher import ModelWatcher
@@ -24,6 +25,7 @@ from worker.telemetry.health import Health
 from worker.telemetry.http import serve
 from worker.telemetry.metrics import ScorerMetrics
 from worker.training.supervisor import Supervisor
+from worker.upkeep import Upkeep
 from worker.warm_up import warm_up
 
 log = logging.getLogger(__name__)
@@ -60,7 +62,8 @@ class Service:
             serve(self.settings.metrics, self.metrics.registry, self.health),
             ExitStack() as stack,
         ):
-            settings = self._when_available(lambda: prepare_topics(self.settings))
+            settings = self._when_available(self._open_stores)
+            stack.enter_context(Upkeep(settings, self.metrics.registry, self.health).running(self.stop))
             if trainer:
                 stack.enter_context(supervisor.running(settings, self.stop))
             if scorer:
@@ -68,6 +71,11 @@ class Service:
             while not self.stop.wait(_RETRY_SECONDS):
                 self.health.report(supervisor.problem)
         log.info("stopped")
+
+    def _open_stores(self) -> Settings:
+        settings = prepare_topics(self.settings)
+        Ownership(settings).claim()
+        return settings
 
     def _score(self, settings: Settings, models: ModelWatcher) -> None:
         warm_up()

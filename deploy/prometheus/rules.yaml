@@ -50,6 +50,12 @@ groups:
         annotations:
           summary: Retention removed events before they were scored.
 
+      - alert: CradTopicDeleted
+        expr: count by (job, namespace) (increase(crad_topic_deletions_total[1h]) > 0)
+        labels: { severity: page }
+        annotations:
+          summary: One of crad's topics was deleted, with its records.
+
       - alert: CradWorkerAway
         expr: |
           max by (job, namespace, instance) (up{job="crad"}) == 0 and on (job, namespace) up{job="crad"} == 1

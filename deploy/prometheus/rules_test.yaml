@@ -127,6 +127,18 @@ tests:
         expr: *firing
         exp_samples: [{ labels: '{alertname="CradOffsetsMissed",severity="page"}', value: 1 }]
 
+  - name: a topic is deleted
+    interval: 1m
+    input_series:
+      - *up
+      - { series: 'crad_topic_deletions_total{job="crad"}', values: 0x9 1x80 }
+    promql_expr_test:
+      - { eval_time: 5m, expr: *firing }
+      - eval_time: 11m
+        expr: *firing
+        exp_samples: [{ labels: '{alertname="CradTopicDeleted",severity="page"}', value: 1 }]
+      - { eval_time: 80m, expr: *firing }
+
   - name: every event becomes invalid
     interval: 1m
     input_series:

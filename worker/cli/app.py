@@ -10,6 +10,7 @@ lazy from importlib import metadata
 import typer
 
 from worker.errors import CradError
+lazy from worker.cli.adopt import adopt as _adopt
 lazy from worker.cli.demo import demo as _demo
 lazy from worker.cli.doctor import doctor as _doctor
 lazy from worker.cli.evaluate import evaluate as _evaluate
@@ -264,6 +265,15 @@ def resend(
     Mend their cause first. They go through a topic of crad's own, never the input topic.
     """
     _resend(config, again, dry_run)
+
+
+@app.command(rich_help_panel=_STREAM, epilog=_examples("adopt"))
+def adopt(config: Config = None) -> None:
+    """Keep the models and labels after renaming the input topic or the group.
+
+    Stop the workers first, and run it with the new settings. Workers with the old settings are then refused.
+    """
+    _adopt(config)
 
 
 @models.command(epilog=_examples("models publish model.crad"))

@@ -10,6 +10,7 @@ from worker.errors import CradError
 from worker.feedback.message import Feedback, VerdictSource
 from worker.feedback.store import LABELS, LabelStore
 from worker.feedback.verdict import Verdict
+from worker.ownership import Ownership
 from worker.settings import Settings, load_settings
 from worker.storage.connection import Storage
 from worker.text import counted, shown
@@ -31,6 +32,7 @@ def label(config: Path | None, subject: str, verdict: str | None, source: str | 
         messages = [_one(subject, verdict, source, analyst)]
     topic = settings.topics.feedback
     prepare_topics(settings, only=topic)
+    Ownership(settings).check()
     winners, unchecked = find_outranked(settings, messages)
     messages = [each for each in messages if str(each.event_id) not in winners]
     if not messages:
@@ -46,7 +48,9 @@ def label(config: Path | None, subject: str, verdict: str | None, source: str | 
 
 
 def labels(config: Path | None, unmatched: bool) -> None:
-    store = LabelStore(Storage(load_settings(config).redis))
+    settings = load_settings(config)
+    Ownership(settings).check_redis()
+    store = LabelStore(Storage(settings.redis))
     if unmatched:
         for each in store.verdicts("unmatched"):
             facts = {"event_id": each.event_id, "label": each.label, "source": each.source, "since": each.changed_at}

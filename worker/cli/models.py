@@ -4,6 +4,7 @@ from rich.table import Table
 
 from worker.cli.output import console
 from worker.errors import CradError
+from worker.ownership import OwnerError, Ownership
 from worker.registry.catalogue import Catalogue, ModelEntry, RefitRecord
 from worker.registry.store import NO_MODEL, ModelStore
 from worker.settings import Settings, load_settings
@@ -20,7 +21,7 @@ def _back_up(settings: Settings) -> None:
     """Brings Redis and the copy in Kafka into line. If Kafka or the input topic is not there yet, a worker will."""
     try:
         Backup(prepare_topics(settings, only=settings.topics.models)).reconcile()
-    except NewerError:
+    except NewerError, OwnerError:
         raise
     except CradError:
         pass
@@ -28,13 +29,18 @@ def _back_up(settings: Settings) -> None:
 
 def _store(settings: Settings) -> ModelStore:
     store = ModelStore(settings.redis)
-    if not store.revision():
+    revision = store.revision()
+    Ownership(settings).check()
+    if not revision:
         _back_up(settings)
     return store
 
 
 def publish_file(settings: Settings, version: str, data: bytes) -> None:
-    ModelStore(settings.redis, settings.refit.keep_models).publish(version, data)
+    store = ModelStore(settings.redis, settings.refit.keep_models)
+    store.revision()  # Kafka takes longer to say that it is away.
+    Ownership(settings).check()
+    store.publish(version, data)
     console.print(f"Published model {version}.")
     _back_up(settings)
 

@@ -2,6 +2,7 @@ from pathlib import Path
 
 from worker.cli.models import show_refit
 from worker.cli.output import console, progress_bar
+from worker.ownership import Ownership
 from worker.registry.store import ModelStore
 from worker.settings import load_settings
 from worker.stream.topics import prepare_topics
@@ -14,6 +15,7 @@ def refit(config: Path | None, seed: int) -> None:
     start_logging(settings.log_level)
     ModelStore(settings.redis).revision()  # Kafka takes longer to say that it is away.
     settings = prepare_topics(settings)
+    Ownership(settings).check_topics()
     with progress_bar("Training") as progress:
         record = run_refit(settings, "crad refit", seed, progress)
     show_refit(record)

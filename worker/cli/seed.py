@@ -5,6 +5,7 @@ from worker.cli.output import console
 from worker.errors import CradError
 from worker.files.reader import read_table
 from worker.offline.empty_fields import check_history
+from worker.ownership import Ownership
 from worker.registry.store import NO_MODEL, ModelStore
 from worker.settings import load_settings
 from worker.stream.topics import NoInputError
@@ -20,6 +21,7 @@ def seed(config: Path | None, file: Path, model: Path | None) -> None:
     if not schema.behaviour:
         raise CradError("the model has no behaviour features; fill in the behaviour settings, and fit it again")
 
+    Ownership(settings).check()
     table = read_table(file, settings.events.date_order, schema.inputs)
     for note in check_history(description, table):
         console.print(note)

@@ -26,7 +26,7 @@ def run_checks(settings: Settings, source: str, events_per_day: int | None) -> l
     check_config(of_config, settings, source)
     with ThreadPoolExecutor() as pool:
         kafka = pool.submit(check_kafka, of_kafka, of_topics, settings)
-        redis = pool.submit(check_redis, of_redis, settings.redis)
+        redis = pool.submit(check_redis, of_redis, settings)
         registry = pool.submit(_check_registry, of_registry, settings.schema_registry)
         device = check_device(of_device, settings)
     layout, traffic = kafka.result() or (None, None)

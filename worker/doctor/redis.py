@@ -6,20 +6,24 @@ from typing import Any
 from redis import ResponseError
 
 from worker.doctor.findings import Findings
-from worker.registry.store import ModelStore
-from worker.settings import RedisSettings
+from worker.feedback.store import LabelStore
+from worker.ownership import Ownership
+from worker.settings import Settings
 from worker.storage.connection import Storage
 
 _NEARLY_FULL = 0.9
 
 
-def check_redis(section: Findings, settings: RedisSettings) -> bool:
-    """Says whether crad's keys can be read."""
+def check_redis(section: Findings, settings: Settings) -> bool:
+    """Says whether crad's keys can be read, and are this deployment's."""
     with section.caught():
-        ModelStore(settings).revision()
-        section.ok(f"it answers, and lets crad read the keys under {settings.prefix}:")
+        Ownership(settings).check_redis()
+        section.ok(f"it answers, and lets crad read the keys under {settings.redis.prefix}:")
+        storage = Storage(settings.redis)
+        with section.caught():
+            LabelStore(storage).counts()  # It raises if a key has been lost.
         info: dict[str, Any] = {}
-        with Storage(settings).client() as client, suppress(ResponseError):
+        with storage.client() as client, suppress(ResponseError):
             info = client.info()
         _check_role(section, info)
         if "maxmemory_policy" in info:

@@ -7,8 +7,9 @@ from kafka.errors import KafkaError, TopicAuthorizationFailedError
 
 from worker.doctor.findings import Findings, duration
 from worker.events.times import DAY_MS
+from worker.ownership import Ownership
 from worker.settings import SMALLEST_MESSAGE_LIMIT, Settings
-from worker.stream.topics import Topic, TopicConfig, describe_topic, read_config, wanted_topics
+from worker.stream.topics import Topic, TopicConfig, describe_topic, hides_config, read_config, wanted_topics
 from worker.text import counted
 
 
@@ -42,6 +43,8 @@ def check_topics(section: Findings, admin: KafkaAdminClient, settings: Settings,
             layout.existing.add(topic.name)
             layout.replicas[topic.name], layout.days[topic.name] = _replicas(found), _days(config, topic.days)
             _check_access(section, topic.name, found, {"READ", "WRITE"})
+            if topic.days is None and hides_config(found):
+                section.fail(f"Kafka does not let crad see if {topic.name} deletes old records; grant DescribeConfigs")
             if _replicas(found) < topic.replicas:
                 section.warn(f"{topic.name} has fewer replicas than the input's {topic.replicas}; reassign it to more")
             if not config:
@@ -51,8 +54,11 @@ def check_topics(section: Findings, admin: KafkaAdminClient, settings: Settings,
             _check_config(section, topic, config, settings)
             if len(section.findings) == before:
                 section.ok(f"{topic.name}: {_shape(found)}, {_keeping(config)}")
+    has_run = False
+    with section.caught():
+        has_run = Ownership(settings).check_topics()
     if missing:
-        _check_creation(section, admin, missing, settings.kafka.bootstrap_servers)
+        _check_creation(section, admin, missing, settings.kafka.bootstrap_servers, has_run)
     if unknown:
         section.warn(f"cannot read the retention and size limit of {', '.join(unknown)}; grant crad DescribeConfigs")
     if limits:
@@ -100,14 +106,10 @@ def _check_access(section: Findings, name: str, found: dict[str, Any], needed: s
 
 
 def _check_config(section: Findings, topic: Topic, config: TopicConfig, settings: Settings) -> None:
-    configs = ",".join(f"{name}={value}" for name, value in topic.configs.items())
-    mend = (
-        f"run:\nkafka-configs.sh --bootstrap-server {settings.kafka.bootstrap_servers} --alter "
-        f"--topic {topic.name} --add-config {configs}"
-    )
+    mend = f"run:\n{topic.alter_command(settings.kafka.bootstrap_servers)}"
     has_card_numbers = topic.name in (settings.topics.dead_letters, settings.topics.resent)
     if topic.days is None:
-        if config.keeps_ms is not None or config.keeps_bytes is not None:
+        if config.expires:
             section.fail(f"{topic.name} deletes old records, but holds the only lasting copy of them; {mend}")
         elif not config.compacted:
             section.warn(f"{topic.name} is not compacted, so it grows for ever; {mend}")
@@ -123,18 +125,25 @@ def _check_config(section: Findings, topic: Topic, config: TopicConfig, settings
         section.warn(f"{topic.name} keeps only {config.keeps_bytes:,} bytes a partition, however new; {mend}")
 
 
-def _check_creation(section: Findings, admin: KafkaAdminClient, missing: list[Topic], servers: str) -> None:
-    layouts = {each.name: {"num_partitions": each.partitions, "replication_factor": each.replicas} for each in missing}
+def _check_creation(
+    section: Findings, admin: KafkaAdminClient, missing: list[Topic], servers: str, has_run: bool
+) -> None:
+    layouts = {each.name: each.layout for each in missing}
+    names = ", ".join(layouts)
     try:
         admin.create_topics(layouts, validate_only=True)
     except KafkaError as error:
         commands = "\n".join(each.command(servers) for each in missing)
-        section.warn(
-            f"Kafka does not let crad create its topics ({type(error).__name__}), so the worker will get the broker's "
-            f"default retention, or stop; run:\n{commands}"
-        )
+        why = f"Kafka does not let crad create its topics ({type(error).__name__})"
+        if has_run:
+            section.fail(f"workers have run, but Kafka now lacks {names}, and {why}; run:\n{commands}")
+        else:
+            section.warn(f"{why}, so the worker will stop, or get the broker's default retention; run:\n{commands}")
     else:
-        section.ok(f"the worker will create {', '.join(layouts)}")
+        if has_run:
+            section.warn(f"workers have run, but Kafka now lacks {names}; a worker will create that, empty")
+        else:
+            section.ok(f"the worker will create {names}")
 
 
 def _check_size(section: Findings, limits: dict[str, int], wanted: int) -> None:

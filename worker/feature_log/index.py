@@ -2,7 +2,6 @@
 
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
-from itertools import zip_longest
 from typing import NamedTuple
 
 import msgspec
@@ -15,7 +14,6 @@ from worker.versioning import DamagedError, Versioned, read_stored
 
 BYTES_AN_EVENT, BYTES_A_RECORD = np.dtype(np.uint64).itemsize, 16
 _OVERHEAD = 256
-_FIRST_STRIDE = 4
 
 
 class LogPosition(NamedTuple):
@@ -65,16 +63,3 @@ def write_page(page: IndexPage) -> bytes:
 
 def read_page(record: bytes) -> IndexPage:
     return read_stored(record, IndexPage, "a page of the feature log's index")
-
-
-def newest_first(extent: dict[int, range]) -> Iterator[dict[int, range]]:
-    """Stretches that double in length, since most verdicts are on recent events."""
-
-    def backwards(span: range) -> Iterator[range]:
-        stride = _FIRST_STRIDE
-        while span:
-            yield span[-stride:]
-            span, stride = span[:-stride], 2 * stride
-
-    for spans in zip_longest(*map(backwards, extent.values()), fillvalue=range(0)):
-        yield dict(zip(extent, spans, strict=True))

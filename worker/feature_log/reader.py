@@ -11,12 +11,12 @@ import numpy as np
 from worker.compiled import Hashes
 from worker.events.records import Message
 from worker.feature_log.id_hash import HashFilter, hash_ids
-from worker.feature_log.index import IndexPage, LogPosition, index_pages, newest_first, read_page, write_page
+from worker.feature_log.index import IndexPage, LogPosition, index_pages, read_page, write_page
 from worker.feature_log.records import Rows, read_log
 from worker.feature_log.sample import SamplePage, Sampler, read_sample_page
 from worker.settings import Settings
 from worker.stream.client_group import ClientGroup
-from worker.stream.reader import Heartbeat, TopicFollower, TopicReader, skip_damaged
+from worker.stream.reader import Heartbeat, TopicFollower, TopicReader, newest_first, skip_damaged
 
 _PAGE_EVENTS = 100_000
 _PAGE_SECONDS = 300
@@ -70,7 +70,7 @@ class FeatureLogReader:
         self._log, self._index = (
             clients.reader(each, trainer_group(settings)) for each in (topics.scored, topics.index)
         )
-        self._follower = TopicFollower(self._log)
+        self._follower = TopicFollower(self._log, self._index, clients.reader(topics.sample))
         self._sampler = Sampler(settings, sample_pages(settings, clients.heartbeat))
         self._unindexed: list[tuple[LogPosition, Hashes]] = []
         self._unsampled: list[LoggedEvents] = []
@@ -109,9 +109,11 @@ class FeatureLogReader:
                     places.setdefault(each, place)
             if len(places) == count:
                 break
+        extent = self._log.extent()
         for partition, offset in sorted(set(places.values())):
-            records = self._log.records({partition: range(offset, offset + 1)})
-            yield from skip_damaged(records, _read_scored)
+            if offset in extent.get(partition, ()):  # The index may have outlived the log that it describes.
+                records = self._log.records({partition: range(offset, offset + 1)})
+                yield from skip_damaged(records, _read_scored)
 
     def _save_if_due(self, sample_size: int) -> None:
         events = sum(len(part.rows) for part in self._unsampled)

@@ -1,10 +1,12 @@
 """The verdicts in Redis: the fraud, legit and low-risk sets, and those that have no event yet.
 
-It is a view of the labels topic, and records how much of that topic it shows.
+It is a view of the labels topic. It records which topic and how much of it it shows, and the size of each key, so that
+the loss of one is noticed.
 """
 
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from datetime import datetime
 from typing import Any, get_args
 
@@ -20,6 +22,16 @@ LABELS: tuple[LabelName, ...] = get_args(LabelName)
 SETS = (*LABELS, "new", "unmatched")
 
 _PAGE = 2000
+_REFILLING = b"refilling"
+LOST = "Redis has lost labels; the trainer restores them from Kafka"
+
+# A script, so that a transaction can record the sizes that it leads to. The first key holds the record.
+_MEASURE = """
+local sizes = redis.call('HLEN', KEYS[2])
+for index = 3, #KEYS do sizes = sizes .. ' ' .. redis.call('ZCARD', KEYS[index]) end
+"""
+_RECORD_SIZES = _MEASURE + "redis.call('SET', KEYS[1], sizes)"
+_SIZES_CHANGED = _MEASURE + "return (redis.call('GET', KEYS[1]) or sizes) ~= sizes"
 
 
 class LabelStore:
@@ -27,6 +39,25 @@ class LabelStore:
         self._storage = storage
         self._verdicts, self._position = storage.key("labels:verdicts"), storage.key("labels:position")
         self._sets = {name: storage.key(f"labels:{name}") for name in (*SETS, "enclosed", "changed")}
+        self._topic, self._sizes = storage.key("labels:topic"), storage.key("labels:sizes")
+        self._measured = self._sizes, self._verdicts, *self._sets.values()
+
+    def mirrors(self, topic_id: str) -> bool:
+        """Whether the keys were filled from this very topic, and none has been lost since."""
+        with self._storage.client() as client:
+            shown, *others = client.mget(self._topic, self._sizes, self._position)
+            return shown == topic_id.encode() and all(others) and not self._damaged(client)
+
+    @contextmanager
+    def refilling(self, topic_id: str) -> Iterator[None]:
+        """The block must apply the whole topic. If it does not end well, `mirrors` stays false."""
+        with self._storage.client() as client, client.pipeline() as transaction:
+            transaction.set(self._topic, _REFILLING).set(self._position, b"{}")
+            self._run(transaction, _RECORD_SIZES)
+            transaction.execute()
+        yield
+        with self._storage.client() as client:
+            client.set(self._topic, topic_id)
 
     def position(self) -> Offsets:
         with self._storage.client() as client:
@@ -52,6 +83,7 @@ class LabelStore:
 
         def attempt(transaction: Any) -> None:
             _expect(transaction.get(self._position), before)
+            self._check(transaction)
             transaction.multi()
             self._remove(transaction, list(changes))
             if kept:
@@ -59,17 +91,16 @@ class LabelStore:
             for name, members in ranks.items():
                 transaction.zadd(self._sets[name], members)
             transaction.set(self._position, msgspec.json.encode(after))
+            self._run(transaction, _RECORD_SIZES)
 
         with self._storage.client() as client:
-            client.transaction(attempt, self._position)
+            client.transaction(attempt, self._position, *self._measured)
 
     def trim(self, most: int) -> None:
         """Drops all but the freshest of each label."""
-        for label in LABELS:
-            if stale := self.ids(label, but_newest=most):
-                with self._storage.client() as client, client.pipeline() as transaction:
-                    self._remove(transaction, stale)
-                    transaction.execute()
+        if stale := [each for label in LABELS for each in self.ids(label, but_newest=most)]:
+            position = self.position()
+            self.apply(dict.fromkeys(stale), position, position)
 
     def ids(self, name: str, but_newest: int = 0) -> list[str]:
         """Of a label, or of a stage before `joined`, oldest first."""
@@ -81,14 +112,24 @@ class LabelStore:
             return [each.decode() for each in client.zrangebyscore(self._sets[stage], "-inf", time.timestamp())]
 
     def verdicts(self, name: str) -> Iterator[Verdict]:
+        """It raises at the end if some may be missing, so that no refit learns from a part of them."""
         ids = self.ids(name)
         for start in range(0, len(ids), _PAGE):
             with self._storage.client() as client:
                 found = client.hmget(self._verdicts, ids[start : start + _PAGE])
             yield from map(read_verdict, filter(None, found))
+        with self._storage.client() as client:
+            if self._damaged(client) or client.get(self._topic) == _REFILLING:
+                raise UnavailableError(LOST)
+
+    def everything(self) -> Iterator[Verdict]:
+        """Whether or not a set still names them."""
+        with self._storage.client() as client:
+            yield from (read_verdict(data) for _, data in client.hscan_iter(self._verdicts, count=_PAGE))
 
     def counts(self) -> dict[str, int]:
         with self._storage.client() as client, client.pipeline() as transaction:
+            self._check(client)
             for name in SETS:
                 transaction.zcard(self._sets[name])
             return dict(zip(SETS, transaction.execute(), strict=True))
@@ -97,6 +138,16 @@ class LabelStore:
         """How many labels were joined or corrected."""
         with self._storage.client() as client:
             return int(client.zcount(self._sets["changed"], time.timestamp(), "+inf"))
+
+    def _check(self, client: Any) -> None:
+        if self._damaged(client):
+            raise UnavailableError(LOST)
+
+    def _damaged(self, client: Any) -> bool:
+        return bool(self._run(client, _SIZES_CHANGED))
+
+    def _run(self, client: Any, script: str) -> Any:
+        return client.eval(script, len(self._measured), *self._measured)
 
     def _remove(self, transaction: Any, ids: Sequence[str]) -> None:
         if ids:
@@ -111,4 +162,4 @@ def _offsets(stored: bytes | None) -> Offsets:
 
 def _expect(stored: bytes | None, position: Offsets) -> None:
     if _offsets(stored) != position:
-        raise UnavailableError("Redis has lost labels; they will be restored from Kafka")
+        raise UnavailableError(LOST)

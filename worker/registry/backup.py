@@ -9,16 +9,18 @@ from collections import defaultdict
 from collections.abc import Iterator
 from contextlib import closing, suppress
 from copy import deepcopy
+from itertools import chain
 
 import msgspec
 
 from crad_models.archive import unpack
 from worker.events.records import Message
+from worker.ownership import OWNER_KEY, Owner, Ownership, read_owner
 from worker.registry.catalogue import Catalogue
 from worker.registry.store import ModelStore, read_catalogue
 from worker.settings import Settings
 from worker.stream.producer import ReliableProducer
-from worker.stream.reader import TopicReader
+from worker.stream.reader import TopicReader, skip_damaged
 from worker.stream.topics import in_pieces
 from worker.versioning import DamagedError, NewerError
 
@@ -29,13 +31,17 @@ class Backup:
     def __init__(self, settings: Settings) -> None:
         self._settings = settings
         self._store = ModelStore(settings.redis, settings.refit.keep_models)
+        self.ownership = Ownership(settings)
         self._agreed: int | None = None
 
     def reconcile(self) -> None:
         """Touches Kafka only if Redis has changed since the last time."""
-        if self._store.revision() == self._agreed:
+        revision, claimed = self._store.revision(), self.ownership.check_redis()
+        if revision == self._agreed:
             return
-        parts = self._read()
+        parts, owner = self._read(self._settings.topics.input)
+        if self.ownership.require(f"the topic {self._settings.topics.models}", owner) and not claimed:
+            self.ownership.claim_redis()
         blobs = {name: data for name, each in parts.items() if (data := _whole(each))}
         copies = {name: read_catalogue(data) for name, data in blobs.items() if name.startswith("catalogue-")}
         copy, live = max(copies.values(), key=lambda each: each.revision, default=Catalogue()), self._store.catalogue()
@@ -55,6 +61,13 @@ class Backup:
             log.warning("Redis held damaged files of %s; they are restored from Kafka", ", ".join(damaged))
         self._agreed = live.revision
 
+    def move_from(self, former_input: str) -> None:
+        """Keys start with the input topic's name, so the copy must follow when that changes."""
+        parts, _ = self._read(former_input)
+        with closing(ReliableProducer(self._settings.kafka)) as producer:
+            producer.deliver(part for name, each in parts.items() for part in self._parts(name, _whole(each) or b""))
+            producer.deliver(Message(self._settings.topics.models, key, None) for key in chain(*parts.values()))
+
     def _intact(self, version: str) -> bytes | None:
         """Its file, unless that is damaged or has been pruned. A later release's file is copied as it is."""
         try:
@@ -64,18 +77,20 @@ class Backup:
         except DamagedError:
             return None
 
-    def _read(self) -> dict[str, dict[bytes, bytes]]:
+    def _read(self, input_topic: str) -> tuple[dict[str, dict[bytes, bytes]], Owner | None]:
         """A key is the input topic, a name, a part's number and the count of parts."""
         parts: defaultdict[str, dict[bytes, bytes]] = defaultdict(dict)
-        prefix = f"{self._settings.topics.input} ".encode()
+        prefix, owner = f"{input_topic} ".encode(), None
         with closing(TopicReader(self._settings.kafka, self._settings.topics.models)) as reader:
             for record in reader.everything():
-                if record.key and record.key.startswith(prefix) and record.key.count(b" ") == 3:
+                if record.key == OWNER_KEY:
+                    owner = next(skip_damaged([record], read_owner), owner)
+                elif record.key and record.key.startswith(prefix) and record.key.count(b" ") == 3:
                     found = parts[record.key.split()[1].decode()]
                     found.pop(record.key, None)
                     if record.value is not None:
                         found[record.key] = record.value
-        return parts
+        return parts, owner
 
     def _save(self, catalogue: Catalogue, new: set[str], outdated: list[bytes]) -> None:
         """Files go first, so that a catalogue in the topic never names one that is not there yet."""

@@ -53,6 +53,7 @@ class ModelWatcher:
         """A lower revision comes from a Redis that went back to a snapshot. Nobody chose that model."""
         if self._store.revision() > self._revision:
             catalogue = self._store.catalogue()
+            self._backup.ownership.check_redis()
             if catalogue.serving and catalogue.serving != self.current().version:
                 self._model = self._load(catalogue.serving)
             self._revision = catalogue.revision

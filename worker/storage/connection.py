@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
+from functools import cache
 from typing import Any
 
 import redis
@@ -20,25 +21,7 @@ _OF_A_CLUSTER = AskError, ClusterCrossSlotError, ClusterDownError
 
 class Storage:
     def __init__(self, settings: RedisSettings) -> None:
-        given = {
-            "username": settings.username,
-            "password": settings.password and settings.password.get_secret_value(),
-            "ssl_ca_certs": settings.ssl_cafile,
-            "ssl_certfile": settings.ssl_certfile,
-            "ssl_keyfile": settings.ssl_keyfile,
-        }
-        try:
-            self._redis = redis.Redis.from_url(
-                settings.url.get_secret_value(),
-                socket_timeout=_TIMEOUT_SECONDS,
-                socket_connect_timeout=_TIMEOUT_SECONDS,
-                retry=Retry(NoBackoff(), 1),
-                **{name: value for name, value in given.items() if value},
-            )
-            self._redis.connection_pool.connection_kwargs["decode_responses"] = False
-            self._redis.connection_pool.make_connection()  # Checks the URL's options; it does not connect.
-        except TypeError, ValueError:
-            raise CradError("redis.url must look like redis://host:6379/0") from None
+        self._redis = _shared_client(settings)
         self._prefix = settings.prefix
 
     def key(self, name: str) -> str:
@@ -51,6 +34,8 @@ class Storage:
             self._check_layout()
             yield self._redis
         except redis.RedisError as error:
+            # After a failover the old primary keeps its connections open, while the address leads to the new one.
+            self._redis.connection_pool.disconnect(inuse_connections=False)
             options = self._redis.connection_pool.connection_kwargs
             place = options.get("path") or f"{options.get('host', 'localhost')}:{options.get('port', 6379)}"
             if isinstance(error, redis.AuthenticationError):
@@ -75,6 +60,31 @@ class Storage:
         key = f"{self._prefix}:layout"
         found: Any = self._redis.mget(key, f"{key}:")[0] or b""  # Even a cluster of one node refuses two keys.
         refuse_newer(f"the layout of the keys in Redis ({key})", int(found) if found.isdigit() else 0, _LAYOUT)
+
+
+@cache
+def _shared_client(settings: RedisSettings) -> redis.Redis:
+    """One for the process, so that a failover that one part meets moves all parts to the new primary."""
+    given = {
+        "username": settings.username,
+        "password": settings.password and settings.password.get_secret_value(),
+        "ssl_ca_certs": settings.ssl_cafile,
+        "ssl_certfile": settings.ssl_certfile,
+        "ssl_keyfile": settings.ssl_keyfile,
+    }
+    try:
+        client = redis.Redis.from_url(
+            settings.url.get_secret_value(),
+            socket_timeout=_TIMEOUT_SECONDS,
+            socket_connect_timeout=_TIMEOUT_SECONDS,
+            retry=Retry(NoBackoff(), 1),
+            **{name: value for name, value in given.items() if value},
+        )
+        client.connection_pool.connection_kwargs["decode_responses"] = False
+        client.connection_pool.make_connection()  # Checks the URL's options; it does not connect.
+    except TypeError, ValueError:
+        raise CradError("redis.url must look like redis://host:6379/0") from None
+    return client
 
 
 def _without_data(error: Exception) -> str:

@@ -4,6 +4,7 @@ import logging
 import time
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import AbstractContextManager, contextmanager
+from itertools import zip_longest
 from typing import NamedTuple
 
 import numpy as np
@@ -18,6 +19,8 @@ from worker.stream.clients import TIMEOUT_MS, connect, unreachable
 from worker.stream.internals import Consumer
 from worker.versioning import DamagedError, NewerError
 
+log = logging.getLogger(__name__)
+
 Heartbeat = Callable[[], None]
 
 _FETCH_BYTES = 8 * 2**20
@@ -25,6 +28,12 @@ _USUAL_RECORD_LIMIT = 2**20
 _POLL_MS = 500
 _MOST_RECORDS = 5000
 _SILENT_SECONDS = 20
+_METADATA_AGE_MS = 1000
+_FIRST_STRIDE = 4
+
+
+class MissingTopicError(UnavailableError):
+    pass
 
 
 class Chunk(NamedTuple):
@@ -35,7 +44,10 @@ class Chunk(NamedTuple):
 
 
 class TopicReader:
-    """`heartbeat` is called between polls. It may raise, to end a long read. `group` only holds offsets."""
+    """`heartbeat` is called between polls. It may raise, to end a long read. `group` only holds offsets.
+
+    Once its topic has been deleted and created again it only raises, since its user's offsets then mean nothing.
+    """
 
     def __init__(
         self, settings: KafkaSettings, topic: str, group: str | None = None, heartbeat: Heartbeat = lambda: None
@@ -43,6 +55,7 @@ class TopicReader:
         self.topic = topic
         self._settings = settings
         self._heartbeat = heartbeat
+        self._id = ""
         self._consumer = connect(
             Consumer,
             settings,
@@ -50,7 +63,14 @@ class TopicReader:
             fetch_max_wait_ms=10,  # A fetch that waits at the topic's end would hold up the next request.
             fetch_max_bytes=_FETCH_BYTES,
             request_timeout_ms=3 * TIMEOUT_MS,
+            metadata_max_age_ms=_METADATA_AGE_MS,  # Nothing else tells that the topic has been replaced.
         )
+
+    def topic_id(self) -> str:
+        """What tells this topic from an earlier one of its name. It is empty before Kafka 2.8."""
+        with self._errors():
+            self._partitions()
+        return self._id
 
     def extent(self) -> dict[int, range]:
         """The offsets that each partition holds now."""
@@ -79,6 +99,7 @@ class TopicReader:
         while left:
             self._heartbeat()
             with self._errors():
+                self._partitions()
                 polled = self._consumer.poll(_POLL_MS, min(_MOST_RECORDS, sum(map(len, left.values()))))
             records = [record for each, found in polled.items() for record in found if record.offset in left[each]]
             before = dict(after)
@@ -104,13 +125,14 @@ class TopicReader:
         places = np.array([(each.partition, each.offset, each.timestamp) for each in records], np.int64)
         return Records.of(self.topic, places, [(each.key, each.value) for each in records])
 
-    def committed(self) -> Offsets:
+    def committed(self, tag: str = "") -> Offsets:
+        """Without those that were committed under another tag. One that has none, as from Kafka's tools, holds."""
         with self._errors():
-            found = {each: self._consumer.committed(each, timeout_ms=TIMEOUT_MS) for each in self._partitions()}
-        return {each.partition: offset for each, offset in found.items() if offset is not None}
+            found = {each: self._consumer.committed(each, True, TIMEOUT_MS) for each in self._partitions()}
+        return {each.partition: at.offset for each, at in found.items() if at and (at.metadata or tag) == tag}
 
-    def commit(self, offsets: Offsets) -> None:
-        marks = {TopicPartition(self.topic, each): OffsetAndMetadata(at, "", -1) for each, at in offsets.items()}
+    def commit(self, offsets: Offsets, tag: str = "") -> None:
+        marks = {TopicPartition(self.topic, each): OffsetAndMetadata(at, tag, -1) for each, at in offsets.items()}
         with self._errors():
             self._consumer.commit(marks, TIMEOUT_MS)
 
@@ -120,7 +142,11 @@ class TopicReader:
     def _partitions(self) -> list[TopicPartition]:
         numbers = self._consumer.partitions_within(self.topic, TIMEOUT_MS)
         if not numbers:
-            raise UnavailableError(f"the topic {self.topic} does not exist, or crad may not read it")
+            raise MissingTopicError(f"the topic {self.topic} does not exist, or crad may not read it")
+        found = self._consumer.topic_id(self.topic)
+        self._id = self._id or found
+        if found not in ("", self._id):
+            raise UnavailableError(f"the topic {self.topic} was deleted and created again")
         return [TopicPartition(self.topic, number) for number in sorted(numbers)]
 
     def _aim(self, spans: Mapping[TopicPartition, range]) -> None:
@@ -151,24 +177,42 @@ def read_errors(settings: KafkaSettings, topic: str) -> Iterator[None]:
 
 
 class TopicFollower:
-    """Reads what has been added to a topic, from where its group left off."""
+    """Reads what has been added to a topic, from where its group left off.
 
-    def __init__(self, reader: TopicReader) -> None:
+    It starts from the beginning if that topic, or one that is `derived` from it, has been created again since.
+    """
+
+    def __init__(self, reader: TopicReader, *derived: TopicReader) -> None:
         self._reader = reader
-        self._after = reader.committed()
+        self._readers = reader, *derived
+        self._after = reader.committed(self._topic_ids())
 
     def arrivals(self) -> Iterator[list[ConsumerRecord]]:
         """Up to the topic's end as it is now. What is yielded counts as read."""
+        self._topic_ids()  # It raises if one has changed.
         for records, after in self._reader.read(self._reader.since(self._after)):
             self._after = after
             yield records
 
     def commit(self) -> None:
         if self._after:
-            self._reader.commit(self._after)
+            self._reader.commit(self._after, self._topic_ids())
+
+    def _topic_ids(self) -> str:
+        return " ".join(each.topic_id() for each in self._readers).strip()
 
 
-log = logging.getLogger(__name__)
+def newest_first(extent: dict[int, range]) -> Iterator[dict[int, range]]:
+    """Stretches that double in length, for a search that most likely ends among recent records."""
+
+    def backwards(span: range) -> Iterator[range]:
+        stride = _FIRST_STRIDE
+        while span:
+            yield span[-stride:]
+            span, stride = span[:-stride], 2 * stride
+
+    for spans in zip_longest(*map(backwards, extent.values()), fillvalue=range(0)):
+        yield dict(zip(extent, spans, strict=True))
 
 
 def skip_damaged[Found](records: Iterable[ConsumerRecord], read: Callable[[bytes], Found]) -> Iterator[Found]:

@@ -1,4 +1,4 @@
-"""Makes sure that crad's own topics exist before anything is written to them."""
+"""Makes sure that crad's own topics exist, and keep what must last, before anything is written to them."""
 
 import logging
 from contextlib import closing, suppress
@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 from kafka import KafkaAdminClient, KafkaProducer
 from kafka.admin import ConfigResource
 from kafka.errors import (
+    BrokerResponseError,
     InvalidReplicationFactorError,
     KafkaError,
     RetriableError,
@@ -23,6 +24,8 @@ from worker.stream.clients import TIMEOUT_MS, connect, unreachable
 log = logging.getLogger(__name__)
 
 _PIECE_OVERHEAD = 512  # For a key, and for what says where the piece belongs.
+_COMPACTED = {"cleanup.policy": "compact"}
+_UNLIMITED = {"retention.ms": "-1", "retention.bytes": "-1"}
 
 
 class NoInputError(UnavailableError):
@@ -36,6 +39,10 @@ class TopicConfig(NamedTuple):
     keeps_ms: int | None
     keeps_bytes: int | None
     max_message_bytes: int
+
+    @property
+    def expires(self) -> bool:
+        return self.keeps_ms is not None or self.keeps_bytes is not None
 
 
 @dataclass(frozen=True)
@@ -55,8 +62,12 @@ class Topic:
     @property
     def configs(self) -> dict[str, str]:
         if self.days is None:
-            return {"cleanup.policy": "compact", "segment.ms": str(DAY_MS)}
+            return _COMPACTED
         return {"cleanup.policy": "delete", "retention.bytes": "-1", "retention.ms": str(self.retention_ms)}
+
+    @property
+    def layout(self) -> dict[str, object]:
+        return {"num_partitions": self.partitions, "replication_factor": self.replicas, "configs": self.configs}
 
     def command(self, servers: str) -> str:
         configs = " ".join(f"--config {name}={value}" for name, value in self.configs.items())
@@ -64,6 +75,10 @@ class Topic:
             f"kafka-topics.sh --bootstrap-server {servers} --create --topic {self.name} "
             f"--partitions {self.partitions} --replication-factor {self.replicas} {configs}"
         )
+
+    def alter_command(self, servers: str) -> str:
+        configs = ",".join(f"{name}={value}" for name, value in self.configs.items())
+        return f"kafka-configs.sh --bootstrap-server {servers} --alter --topic {self.name} --add-config {configs}"
 
 
 def prepare_topics(settings: Settings, only: str | None = None) -> Settings:
@@ -83,7 +98,7 @@ def prepare_topics(settings: Settings, only: str | None = None) -> Settings:
                         f"Kafka does not let crad create its topics ({why}). "
                         f"Create them, let crad read and write them, and start it again:\n{commands}"
                     )
-            limits = [_check(admin, topic) for topic in wanted]
+            limits = [_check(admin, topic, settings.kafka) for topic in wanted]
         except RetriableError as error:
             raise unreachable(settings.kafka) from error
     return settings.with_message_limit(min(filter(None, limits), default=settings.kafka.max_message_bytes))
@@ -109,6 +124,11 @@ def read_config(admin: KafkaAdminClient, name: str) -> TopicConfig | None:
         )
         return TopicConfig("compact" in cleanup, keeps_ms, keeps_bytes, int(found["max.message.bytes"]["value"]))
     return None
+
+
+def hides_config(found: dict[str, Any]) -> bool:
+    """Whether crad lacks the right to read a described topic's settings. Brokers before 2.3 do not say."""
+    return "DESCRIBE_CONFIGS" not in (found.get("authorized_operations") or ["DESCRIBE_CONFIGS"])
 
 
 def wanted_topics(admin: KafkaAdminClient, settings: Settings) -> list[Topic]:
@@ -137,9 +157,8 @@ def wanted_topics(admin: KafkaAdminClient, settings: Settings) -> list[Topic]:
 
 def _create(admin: KafkaAdminClient, topic: Topic, settings: KafkaSettings) -> str | None:
     """Says why, if the topic could not be created."""
-    layout = {"num_partitions": topic.partitions, "replication_factor": topic.replicas, "configs": topic.configs}
     try:
-        admin.create_topics({topic.name: layout}, wait_for_metadata=True)
+        admin.create_topics({topic.name: topic.layout}, wait_for_metadata=True)
     except TopicAlreadyExistsError:
         return None
     except RetriableError:
@@ -147,6 +166,8 @@ def _create(admin: KafkaAdminClient, topic: Topic, settings: KafkaSettings) -> s
     except InvalidReplicationFactorError as error:
         raise UnavailableError(f"too few brokers are up to create the topic {topic.name}") from error
     except KafkaError as error:
+        if topic.days is None and isinstance(error, BrokerResponseError):
+            return type(error).__name__  # The broker's defaults would expire its records.
         return _create_on_use(topic, settings, why=type(error).__name__)
     log.info("created the topic %s with %s", topic.name, topic.configs)
     return None
@@ -163,11 +184,28 @@ def _create_on_use(topic: Topic, settings: KafkaSettings, why: str) -> str | Non
     return None
 
 
-def _check(admin: KafkaAdminClient, topic: Topic) -> int | None:
-    """Warns if a topic that someone else made would lose records early. Returns its size limit, if known."""
+def _check(admin: KafkaAdminClient, topic: Topic, settings: KafkaSettings) -> int | None:
+    """Sees to it that a topic that someone else made loses nothing lasting. Returns its size limit, if known."""
     if not (config := read_config(admin, topic.name)):
+        if topic.days is None and hides_config(describe_topic(admin, topic.name)):
+            raise CradError(f"Kafka does not let crad see if {topic.name} deletes old records; grant DescribeConfigs")
         log.info("cannot read the settings of %s; it should have %s", topic.name, topic.configs)
         return None
-    if (keeps_ms := config.keeps_ms) is not None and (topic.days is None or keeps_ms < topic.retention_ms):
+    if topic.days is None and config.expires:
+        _stop_expiry(admin, topic, settings)
+    elif (keeps_ms := config.keeps_ms) is not None and keeps_ms < topic.retention_ms:
         log.warning("%s keeps records for only %g days; give it %s", topic.name, keeps_ms / DAY_MS, topic.configs)
     return config.max_message_bytes
+
+
+def _stop_expiry(admin: KafkaAdminClient, topic: Topic, settings: KafkaSettings) -> None:
+    """Some brokers fix the cleanup policy when a topic is created, but let its retention change."""
+    for configs in (_COMPACTED, _UNLIMITED):
+        answer = admin.alter_configs([ConfigResource("topic", topic.name, dict(configs))], raise_on_unknown=False)
+        if (outcome := answer["topic"][topic.name]) == "OK":
+            log.warning("%s deleted old records, but holds the only lasting copy; it now has %s", topic.name, configs)
+            return
+    raise CradError(
+        f"{topic.name} deletes old records, but holds the only lasting copy of them, and Kafka does not let crad "
+        f"change that ({outcome}). Run this, and start crad again:\n  {topic.alter_command(settings.bootstrap_servers)}"
+    )

@@ -61,6 +61,7 @@ class OfWorker:
         Gauge, "crad_ready", "1 while nothing keeps a role from its work; a standby trainer is ready", (ROLE,)
     )
     restarts = Metric(Counter, "crad_trainer_restarts_total", "Times that the trainer's process crashed or hung")
+    deletions = Metric(Counter, "crad_topic_deletions_total", "Times that one of crad's topics was found deleted")
 
 
 class OfScorer:

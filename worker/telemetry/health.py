@@ -15,6 +15,7 @@ class Health:
         self._problem: str | None = "starting"
         self._reported = self._logged = time.monotonic()
         self._unready_since = math.inf
+        self.topic_problem: str | None = None
 
     def report(self, problem: str | None) -> None:
         """Called at each turn of the main loop, with what keeps the worker from scoring, if anything.
@@ -34,4 +35,4 @@ class Health:
         return f"the main loop has been stuck for {silent:.0f} s" if silent > _STUCK_SECONDS else None
 
     def not_ready(self) -> str | None:
-        return self.not_alive() or self._problem
+        return self.not_alive() or self.topic_problem or self._problem

@@ -32,6 +32,8 @@ def serve(settings: MetricsSettings, metrics: CollectorRegistry, health: Health)
                 self._answer(HTTPStatus.NOT_FOUND, "try /metrics, /healthz or /readyz")
             elif problem := checks[path]():
                 self._answer(HTTPStatus.SERVICE_UNAVAILABLE, problem)
+            elif path == "/healthz" and (problem := health.not_ready()):
+                self._answer(HTTPStatus.OK, f"alive, but not ready: {problem}")
             else:
                 self._answer(HTTPStatus.OK, "ok")
 

@@ -10,11 +10,12 @@ from worker.errors import CradError
 from worker.events.batch import Events
 from worker.events.records import records_of
 from worker.feature_log.id_hash import HashFilter, hash_ids, hash_texts, is_held_out
-from worker.feature_log.index import LogPosition, index_pages, newest_first, read_page, write_page
+from worker.feature_log.index import LogPosition, index_pages, read_page, write_page
 from worker.feature_log.records import read_log
 from worker.feature_log.sample import Sampler, read_sample_page
 from worker.feature_log.writer import scored_rows, write_log
 from worker.settings import Settings
+from worker.stream.reader import newest_first
 
 
 def test_the_hash_never_changes_and_ignores_padding():

@@ -10,6 +10,7 @@ from worker.behaviour.state.seed import Seed
 from worker.events.records import Offsets
 from worker.feature_log.id_hash import hash_texts
 from worker.feedback.verdict import Verdict, read_verdict
+from worker.ownership import OWNER_KEY
 from worker.stream.reader import TopicReader, skip_damaged
 
 _FADED_HORIZONS = 12  # After which even a hundred frauds round to none.
@@ -33,7 +34,9 @@ class FraudFollower:
         """Says whether the frauds changed. After a change of seed, start with a new instance."""
         changed = False
         for records, after in self._reader.read(self._reader.since(self._after)):
-            verdicts = list(skip_damaged((each for each in records if each.value), read_verdict))
+            verdicts = list(
+                skip_damaged((each for each in records if each.value and each.key != OWNER_KEY), read_verdict)
+            )
             in_seed = np.isin(
                 hash_texts(each.event_id for each in verdicts), seed.fraud_ids if seed else hash_texts([])
             )

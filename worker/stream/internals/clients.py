@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 from kafka import KafkaConsumer, KafkaProducer, OffsetAndMetadata, TopicPartition
 from kafka.consumer.subscription_state import TopicPartitionState
-from kafka.errors import KafkaError, KafkaTimeoutError, UnknownTopicOrPartitionError
+from kafka.errors import KafkaError, KafkaTimeoutError, StaleMetadata, UnknownTopicOrPartitionError
 from kafka.future import Future
 from kafka.partitioner import murmur2
 from kafka.structs import ConsumerGroupMetadata
@@ -41,6 +41,16 @@ class Consumer(KafkaConsumer):  # type: ignore[misc]
         super().__init__(**options | safe | {"metrics_enabled": False})
         self._cluster.config[_AUTO_CREATE] = False
         self._fetcher.PartitionRecords = partition_records(self.batches, Decompressor())
+        handle = self._fetcher._handle_list_offsets_response
+
+        def on_offsets(response: object) -> tuple[object, set[TopicPartition]]:
+            """The library would ask a broker that is no longer the leader again and again, and never ask who is."""
+            offsets, refused = handle(response)
+            if refused:
+                raise StaleMetadata
+            return offsets, refused
+
+        self._fetcher._handle_list_offsets_response = on_offsets
 
     def positions(self) -> Positions:
         """For each partition, the offset after all that `poll` has returned or skipped. It never blocks."""
@@ -53,6 +63,10 @@ class Consumer(KafkaConsumer):  # type: ignore[misc]
     def known_partitions(self, topic: str) -> int:
         """How many the topic had when the brokers last said. It never blocks."""
         return len(self._cluster.partitions_for_topic(topic) or ())
+
+    def topic_id(self, topic: str) -> str:
+        """When the brokers last said. It is empty before Kafka 2.8, and never blocks."""
+        return str(self._cluster.topic_id(topic) or "")
 
     def partitions_within(self, topic: str, timeout_ms: int) -> set[int]:
         """`partitions_for_topic` asks about every topic in the cluster, and waits for ever."""

@@ -1,0 +1,20 @@
+"""Asks about a consumer group without joining it."""
+
+from contextlib import closing
+
+from kafka import KafkaAdminClient
+from kafka.errors import GroupAuthorizationFailedError, KafkaError
+
+from worker.settings import KafkaSettings
+from worker.stream.clients import TIMEOUT_MS, connect, unreachable
+
+
+def has_members(settings: KafkaSettings, group: str) -> bool:
+    """False too if Kafka does not let crad see the group."""
+    with closing(connect(KafkaAdminClient, settings, request_timeout_ms=TIMEOUT_MS)) as admin:
+        try:
+            return bool(admin.describe_groups([group])[group]["members"])
+        except GroupAuthorizationFailedError:
+            return False
+        except KafkaError as error:
+            raise unreachable(settings) from error
