@@ -34,6 +34,7 @@ from worker.files.cells import read_own_features
 from worker.files.reader import read_table
 from worker.files.table import Table
 from worker.outputs.alerts import SCHEMA_VERSION, Alert, alert_id
+from worker.ownership import OwnerError, Ownership
 from worker.registry.backup import Backup
 from worker.registry.catalogue import Catalogue
 from worker.registry.store import ModelStore
@@ -210,6 +211,20 @@ def test_the_models_and_the_labels_come_back(servers, sample, crad, source):
         assert held_in == (label if event_id in amounts else "unmatched")
         assert (verdict.values or {}).get("amount") == pytest.approx(amounts.get(event_id))
     assert not verdicts
+
+
+def test_a_worker_adopts_the_stores_whole_but_one_with_another_input_does_not(servers, sample, crad, monkeypatch):
+    servers.restore("models", "labels")
+    servers.restore_redis()
+    before, settings = servers.verdicts(), servers.settings
+    stranger = settings.model_copy(update={"topics": settings.topics.model_copy(update={"input": "refunds"})})
+    with pytest.raises(OwnerError, match="which reads transactions"):
+        Ownership(stranger).claim()
+    Ownership(settings).claim()
+    servers.collect()
+    assert (servers.verdicts(), servers.store.serving()) == (before, sample.model.version)
+    monkeypatch.setenv("CRAD_KAFKA__GROUP_ID", "another")
+    assert "belongs to another deployment" in crad("models", "list").error
 
 
 def test_the_index_finds_an_event_and_the_sample_gives_the_traffic(servers, sample):

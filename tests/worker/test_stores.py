@@ -2,9 +2,13 @@
 
 import json
 import shutil
-from contextlib import ExitStack, contextmanager
+import time
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack, closing, contextmanager
+from http.client import HTTPConnection
 from pathlib import Path
 from subprocess import DEVNULL
+from threading import Event
 
 import polars as pl
 import pytest
@@ -16,10 +20,12 @@ from tests.conftest import lacking
 from tests.deployment import as_records
 from worker.demo.servers import LOOPBACK, child, free_port, wait_for_port
 from worker.feedback.verdict import read_verdict
-from worker.ownership import OWNER_KEY
+from worker.ownership import OWNER_KEY, OwnerError
+from worker.service import Service
+from worker.settings import MetricsSettings, load_settings
+from worker.stream.topics import prepare_topics
 from worker.training.catch_up import catch_up
 
-SCORER, TRAINER = ("--role", "scorer"), ("--role", "trainer")
 REFUSAL = "belongs to another deployment"
 
 
@@ -27,6 +33,7 @@ REFUSAL = "belongs to another deployment"
 def published(real, crad, model_file):
     real.create_input(2)
     assert crad("models", "publish", model_file).status == 0
+    prepare_topics(real.settings)
     return real
 
 
@@ -37,6 +44,32 @@ def other_model(model, tmp_path_factory):
     path = tmp_path_factory.mktemp("other") / "other.crad"
     path.write_bytes(dump_model(Detector(described, model.detector.networks)))
     return path
+
+
+@contextmanager
+def running(settings, scorer=False, trainer=False):
+    """A worker in this process, which has imported torch already."""
+    service = Service(settings.model_copy(update={"metrics": MetricsSettings(port=free_port())}), Event())
+    with ThreadPoolExecutor() as pool:
+        ended = pool.submit(service.run, scorer, trainer)
+        try:
+            until(lambda: ended.done() or service.health.not_ready() != "starting")
+            yield service
+        finally:
+            service.stop.set()
+            ended.result()
+
+
+def get(service, path):
+    with closing(HTTPConnection(LOOPBACK, service.settings.metrics.port)) as connection:
+        connection.request("GET", path)
+        response = connection.getresponse()
+        return response.status, response.read().decode()
+
+
+def until(condition):
+    while not condition():  # The test's time limit ends this.
+        time.sleep(0.1)
 
 
 def send_frauds(deployment, events):
@@ -83,38 +116,54 @@ def test_a_second_deployment_is_refused_each_store_until_it_is_the_first_one_ren
     own = {"CRAD_REDIS__PREFIX": second, "CRAD_TOPICS__SCORED": f"{second}.s", "CRAD_TOPICS__FEEDBACK": f"{second}.f"}
     stores = dict(zip(own, (f"prefix {first.name}", first.topics.models, first.topics.labels), strict=True))
 
-    def as_second(*command, **variables):
+    @contextmanager
+    def as_second(**variables):
         with monkeypatch.context() as patch:
             for name, value in (renamed | variables).items():
                 patch.setenv(name, value)
+            yield
+
+    def crad_as_second(*command, **variables):
+        with as_second(**variables):
             return crad(*command)
 
-    with first.worker() as worker:
-        worker.wait_until(worker.ready)
+    with running(first.settings, scorer=True) as service:
+        until(lambda: not service.health.not_ready())
         send_frauds(first, payments[:5])
-        worker.wait_until(lambda: "5 fraud" in crad("labels").out)
+        catch_up(first.settings)
         for shared, store in stores.items():
             others = {name: value for name, value in own.items() if name != shared}
-            assert f"{store} {REFUSAL}" in as_second("models", "publish", other_model, **others).error
-            assert f"{store} {REFUSAL}" in as_second("doctor", **others).out
+            assert f"{store} {REFUSAL}" in crad_as_second("models", "publish", other_model, **others).error
+        doctor = crad_as_second("doctor")
+        assert (doctor.status, doctor.out.count(REFUSAL)) == (1, 2)
         for command in (["label", "an-id", "fraud"], ["labels"], ["refit"], ["models", "rollback"]):
-            assert REFUSAL in as_second(*command).error
-        assert "stop its workers first" in as_second("adopt").error
-        assert worker.stop() == 0
+            assert REFUSAL in crad_as_second(*command).error
+        assert "stop its workers first" in crad_as_second("adopt").error
 
     first.wipe_redis()
-    with first.worker(**renamed) as refused:
-        assert refused.process.wait() == 1
-        assert f"{REFUSAL}, which reads {first.topics.input} as the group {first.name}" in refused.log()
+    with as_second():
+        settings = load_settings()
+    refusal = f"{REFUSAL}, which reads {first.topics.input} as the group {first.name}.*crad adopt"
+    with pytest.raises(OwnerError, match=refusal), running(settings, scorer=True):
+        pass
     assert first.redis().keys(f"{first.name}:*") == []
 
-    assert as_second("adopt").status == 0
+    assert crad_as_second("adopt").status == 0
     assert REFUSAL in crad("models", "list").error
-    with first.worker(*TRAINER, **renamed) as worker:
-        worker.wait_until(lambda: "5 fraud" in as_second("labels").out)
-        assert [each.split()[0] for each in as_second("models", "list").out.splitlines()] == [model.version]
-        assert crad("adopt").status == 0  # A trainer is no member of the group.
-        assert (worker.process.wait(), REFUSAL in worker.log()) == (1, True)
+    assert [each.split()[0] for each in crad_as_second("models", "list").out.splitlines()] == [model.version]
+    catch_up(settings)
+    assert "5 fraud" in crad_as_second("labels").out
+
+
+def test_a_worker_stops_when_its_stores_are_adopted(published, crad, monkeypatch):
+    """It has no scorer, so `crad adopt` sees no member in its group."""
+    with ExitStack() as stack:
+        service = stack.enter_context(running(published.settings))
+        monkeypatch.setenv("CRAD_KAFKA__GROUP_ID", "renamed")
+        assert crad("adopt").status == 0
+        service.stop.wait()
+        with pytest.raises(OwnerError, match="as the group renamed"):
+            stack.close()
 
 
 def test_lasting_topics_ask_only_for_compaction_and_none_is_left_to_expire(real, crad):
@@ -130,28 +179,28 @@ def test_lasting_topics_ask_only_for_compaction_and_none_is_left_to_expire(real,
     assert own_configs(real, topics.models) == {"cleanup.policy": "compact"}
 
 
-def test_labels_and_models_outlive_their_topics(published, crad, model, payments):
+def test_a_running_trainer_restores_lost_topics_and_lost_keys(published, crad, model, payments):
     topics = published.topics
-    with published.worker(*TRAINER) as worker:
-        worker.wait_until(lambda: published.client.partitions(topics.labels))
+    with running(published.settings, trainer=True):
         send_frauds(published, payments[:20])
-        worker.wait_until(lambda: "20 fraud" in crad("labels").out)
+        until(lambda: "20 fraud" in crad("labels").out)
         published.client.delete(topics.labels)
         published.client.delete(topics.models)
         send_frauds(published, payments[20:120])
-        worker.wait_until(lambda: "120 fraud" in crad("labels").out)
-        worker.wait_until(lambda: len({each.key() for each in published.client.read(topics.labels)}) == 120 + 1)
+        until(lambda: "120 fraud" in crad("labels").out)
+        until(lambda: len({each.key() for each in published.client.read(topics.labels)}) == 120 + 1)
         assert labels_in_kafka(published) == set(payments["event_id"][:120])
-        assert f"{topics.labels} lacked 20 labels" in worker.log()
-        published.wipe_redis()
-        worker.wait_until(lambda: "120 fraud" in crad("labels").out)
+        for lost in (["labels:fraud"], ["models", "owner"]):
+            keys = [f"{published.name}:v1:{each}" for each in lost]
+            published.redis().delete(*keys)
+            until(lambda keys=keys: published.redis().exists(*keys) == len(keys))
+        until(lambda: "120 fraud" in crad("labels").out)
         assert f"{model.version} " in crad("models", "list").out
 
 
 def test_a_labels_topic_that_was_replaced_while_no_worker_ran_is_read_from_its_start(published, crad, payments):
     """The new topic is longer than Redis's place in the old one, so offsets alone would not tell."""
     topic = published.topics.labels
-    crad("refit")  # It creates the topics, and collects feedback before it finds that it has no traffic.
     send_frauds(published, payments[:100])
     catch_up(published.settings)
     copy = [(each.key(), each.value()) for each in published.client.read(topic)]
@@ -163,35 +212,33 @@ def test_a_labels_topic_that_was_replaced_while_no_worker_ran_is_read_from_its_s
         else:
             published.wipe_redis()
             send_frauds(published, events)
-        crad("refit")
+        crad("refit")  # It collects feedback before it finds that it has no traffic.
     assert "120 fraud" in crad("labels").out
     assert labels_in_kafka(published) == set(payments["event_id"][:120])
 
 
-def test_each_lost_key_is_noticed_and_restored(published, crad, payments):
+def test_each_lost_key_of_the_labels_is_noticed_and_restored(published, crad, payments, caplog):
     client = published.redis()
 
     def contents():
-        keys = [key for key in client.keys(f"{published.name}:*") if b":leases:" not in key]
         readers = {b"string": client.get, b"hash": client.hgetall, b"zset": lambda key: client.zrange(key, 0, -1)}
-        return {key: readers.get(client.type(key), str)(key) for key in keys}
+        return {key: readers[client.type(key)](key) for key in client.keys(f"{published.name}:v1:labels:*")}
 
-    with published.worker(*TRAINER) as worker:
-        worker.wait_until(lambda: published.client.partitions(published.topics.labels))
-        send_frauds(published, payments[:300])
-        assert crad("label", "never-scored", "legit").status == 0
-        worker.wait_until(lambda: "300 fraud" in (out := crad("labels").out) and "1 match no" in out)
-        whole = contents()
-        assert len(whole) == 10
-        for key in whole:
-            client.delete(key)
-            worker.wait_until(lambda: contents() == whole)
-        for words in ("Redis has lost labels", "Redis had lost the models", "the keys in Redis had no owner"):
-            assert words in worker.log()
-        assert worker.stop() == 0
+    send_frauds(published, payments[:310])
+    crad("label", "never-scored", "legit")
+    catch_up(published.settings)
+    whole = contents()
+    assert len(whole) == 8
     client.delete(f"{published.name}:v1:labels:fraud")
     assert "Redis has lost labels" in crad("labels").error
     assert "Redis has lost labels" in crad("doctor").out
+    for key in sorted(whole, key=lambda key: not key.endswith(b"fraud")):
+        client.delete(key)
+        caplog.clear()
+        catch_up(published.settings)
+        assert contents() == whole
+        assert f"restored from {published.topics.labels}" in caplog.text
+    assert "310 fraud" in crad("labels").out
 
 
 def test_workers_follow_the_address_of_redis_to_its_new_primary(real, crad, model_file, other_model, monkeypatch):
@@ -204,14 +251,15 @@ def test_workers_follow_the_address_of_redis_to_its_new_primary(real, crad, mode
             options = "--bind", LOOPBACK, "--port", str(port), "--unixsocket", f"{port}.sock", "--save", ""
             assert wait_for_port(stack.enter_context(child(["redis-server", *options], stdout=DEVNULL)), port, 10)
         (address := Path("redis").absolute()).symlink_to(f"{old}.sock")
-        monkeypatch.setenv("CRAD_REDIS__URL", url := f"unix://{address}")
+        monkeypatch.setenv("CRAD_REDIS__URL", f"unix://{address}")
         real.create_input(1)
         crad("models", "publish", model_file)
-        worker = stack.enter_context(real.worker(CRAD_REDIS__URL=url))
-        worker.wait_until(lambda: worker.ready() and worker.metrics()["crad_trainer_leader"])
+        service = stack.enter_context(running(load_settings(), scorer=True, trainer=True))
+        metric = service.metrics.registry.get_sample_value
+        until(lambda: not service.health.not_ready() and metric("crad_trainer_leader"))
 
         primary, successor = (stack.enter_context(redis.Redis(LOOPBACK, port)) for port in ports)
-        for key in primary.keys():
+        for key in primary.scan_iter():
             if b":leases:" not in key:
                 successor.restore(key, 0, primary.dump(key))
         Path("next").symlink_to(f"{new}.sock")
@@ -221,30 +269,31 @@ def test_workers_follow_the_address_of_redis_to_its_new_primary(real, crad, mode
         monkeypatch.setenv("CRAD_REDIS__URL", f"redis://{LOOPBACK}:{new}")
         crad("label", "never-scored", "fraud")
         crad("models", "publish", other_model)
-        worker.wait_until(lambda: "1 match no" in crad("labels").out)
-        worker.wait_until(lambda: f"scoring with model {load_model(other_model.read_bytes()).version}" in worker.log())
+        until(lambda: "1 match no" in crad("labels").out)
+        version = load_model(other_model.read_bytes()).version
+        until(lambda: metric("crad_model_info", {"version": version, "device": "cpu"}))
 
 
 @pytest.mark.parametrize("delivery", ["at_least_once", "exactly_once"])
-def test_deleted_topics_are_created_again_and_no_later_alert_is_lost(published, crad, payments, delivery):
+def test_deleted_topics_are_created_again_and_no_later_alert_is_lost(published, crad, payments, delivery, caplog):
     topics, records = published.topics, as_records(payments[:4000])
-    with published.worker(*SCORER, CRAD_DELIVERY=delivery) as worker:
+    with running(published.settings.model_copy(update={"delivery": delivery}), scorer=True) as service:
         published.send(records[:2000])
-        worker.wait_until(lambda: published.committed() == 2000)
+        until(lambda: published.committed() == 2000)
         with denied(published, topics.alerts, "CREATE"):
             published.client.delete(topics.alerts)
-            worker.wait_until(lambda: f"--create --topic {topics.alerts}" in worker.get("/readyz")[1])
-            assert worker.get("/readyz")[0] == 503
-            assert f"not ready: the topic {topics.alerts} was deleted" in worker.get("/healthz")[1]
+            until(lambda: f"--create --topic {topics.alerts}" in get(service, "/readyz")[1])
+            assert get(service, "/readyz")[0] == 503
+            assert f"not ready: the topic {topics.alerts} was deleted" in get(service, "/healthz")[1]
+            published.send(records[2000:3000])
             doctor = crad("doctor")
             assert (doctor.status, f"Kafka now lacks {topics.alerts}" in doctor.out) == (1, True)
-            published.send(records[2000:3000])
         for topic in (topics.scored, topics.resent):
             published.client.delete(topic)
         published.send(records[3000:])
-        worker.wait_until(lambda: published.committed() == 4000 and worker.ready())
-        assert worker.metrics()["crad_topic_deletions_total"] == 3
-        assert f"ERROR the topic {topics.alerts} was deleted" in worker.log()
+        until(lambda: published.committed() == 4000 and get(service, "/readyz")[0] == 200)
+        until(lambda: service.metrics.registry.get_sample_value("crad_topic_deletions_total") == 3)
+    assert f"the topic {topics.alerts} was deleted" in caplog.text
     assert own_configs(published, topics.alerts)["retention.ms"] == str(30 * 86_400_000)
     payments[2000:4000].drop("truth", "kind").write_parquet("later.parquet")
     crad("models", "export", "--out", "model.crad")

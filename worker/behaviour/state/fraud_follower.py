@@ -34,9 +34,8 @@ class FraudFollower:
         """Says whether the frauds changed. After a change of seed, start with a new instance."""
         changed = False
         for records, after in self._reader.read(self._reader.since(self._after)):
-            verdicts = list(
-                skip_damaged((each for each in records if each.value and each.key != OWNER_KEY), read_verdict)
-            )
+            stored = (each for each in records if each.value and each.key != OWNER_KEY)
+            verdicts = list(skip_damaged(stored, read_verdict))
             in_seed = np.isin(
                 hash_texts(each.event_id for each in verdicts), seed.fraud_ids if seed else hash_texts([])
             )
