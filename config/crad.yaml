@@ -5,7 +5,7 @@
 kafka:
   bootstrap_servers: localhost:9092 # Comma-separated, or a list.
   api_version: null # Such as "2.3". Unset, it is negotiated with the broker.
-  group_id: crad # Workers in one group share the input's partitions.
+  group_id: crad # Workers in one group share the input's partitions. To rename it or topics.input, see `crad adopt`.
   max_message_bytes: 1000000 # The most that crad sends in one record. A topic's own lower limit wins.
   # Of what crad writes: none, gzip, snappy, lz4, zstd, or auto: lz4, and none if the broker refuses that, as Azure
   # Event Hubs does.

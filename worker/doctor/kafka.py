@@ -4,15 +4,15 @@ from contextlib import closing
 from typing import NamedTuple
 
 from kafka import KafkaAdminClient
-from kafka.errors import KafkaError, RetriableError, UnknownTopicOrPartitionError
+from kafka.errors import KafkaError, RetriableError
 
 from worker.doctor.findings import Findings
 from worker.doctor.topics import TopicLayout, check_topics
 from worker.doctor.traffic import InputTraffic, observe
 from worker.settings import Settings
 from worker.stream.clients import TIMEOUT_MS, connect, unreachable
+from worker.stream.groups import has_groups
 from worker.stream.reader import TopicReader
-from worker.stream.topics import describe_topic
 from worker.text import counted
 
 
@@ -45,8 +45,7 @@ def check_kafka(section: Findings, of_topics: Findings, settings: Settings) -> C
 
 def _check_group(section: Findings, admin: KafkaAdminClient, settings: Settings, extent: dict[int, range]) -> None:
     group, committed = settings.kafka.group_id, {}
-    # Asking about any group would make a new cluster create this topic.
-    if describe_topic(admin, "__consumer_offsets")["error_code"] != UnknownTopicOrPartitionError.errno:
+    if has_groups(admin):
         with closing(TopicReader(settings.kafka, settings.topics.input, group)) as reader:
             committed = reader.committed()
     waiting = sum(len(range(max(span.start, committed.get(each, 0)), span.stop)) for each, span in extent.items())

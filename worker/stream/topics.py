@@ -96,7 +96,7 @@ def prepare_topics(settings: Settings, only: str | None = None) -> Settings:
                     )
                     raise CradError(
                         f"Kafka does not let crad create its topics ({why}). "
-                        f"Create them, let crad read and write them, and start it again:\n{commands}"
+                        f"Create them, and let crad read and write them:\n{commands}"
                     )
             limits = [_check(admin, topic, settings.kafka) for topic in wanted]
         except RetriableError as error:
@@ -207,5 +207,5 @@ def _stop_expiry(admin: KafkaAdminClient, topic: Topic, settings: KafkaSettings)
             return
     raise CradError(
         f"{topic.name} deletes old records, but holds the only lasting copy of them, and Kafka does not let crad "
-        f"change that ({outcome}). Run this, and start crad again:\n  {topic.alter_command(settings.bootstrap_servers)}"
+        f"change that ({outcome}); run:\n  {topic.alter_command(settings.bootstrap_servers)}"
     )
