@@ -217,6 +217,19 @@ def test_a_labels_topic_that_was_replaced_while_no_worker_ran_is_read_from_its_s
     assert labels_in_kafka(published) == set(payments["event_id"][:120])
 
 
+def test_a_deleted_index_and_sample_are_built_again_from_the_feature_log(published, crad, payments):
+    topics = published.topics
+    published.send(as_records(payments[:100]))
+    with running(published.settings, scorer=True):
+        until(lambda: published.committed() == 100)
+    catch_up(published.settings)
+    for topic in (topics.index, topics.sample):
+        published.client.delete(topic)
+    crad("label", payments["event_id"][7], "fraud")
+    assert "and there are 100" in crad("refit").error
+    assert "1 fraud" in crad("labels").out
+
+
 def test_each_lost_key_of_the_labels_is_noticed_and_restored(published, crad, payments, caplog):
     client = published.redis()
 

@@ -126,10 +126,14 @@ class TopicReader:
         return Records.of(self.topic, places, [(each.key, each.value) for each in records])
 
     def committed(self, tag: str = "") -> Offsets:
-        """Without those that were committed under another tag. One that has none, as from Kafka's tools, holds."""
+        """A `tag` leaves out those committed under another. One that has none, as from Kafka's tools, holds."""
         with self._errors():
             found = {each: self._consumer.committed(each, True, TIMEOUT_MS) for each in self._partitions()}
-        return {each.partition: at.offset for each, at in found.items() if at and (at.metadata or tag) == tag}
+        return {
+            each.partition: at.offset
+            for each, at in found.items()
+            if at and not (tag and at.metadata and at.metadata != tag)
+        }
 
     def commit(self, offsets: Offsets, tag: str = "") -> None:
         marks = {TopicPartition(self.topic, each): OffsetAndMetadata(at, tag, -1) for each, at in offsets.items()}
