@@ -24,7 +24,7 @@ from worker.demo.traffic import OLD_KINDS, labelled_history
 from worker.doctor.findings import Findings
 from worker.doctor.redis import check_redis
 from worker.registry.store import ModelStore
-from worker.settings import RedisSettings
+from worker.settings import RedisSettings, Settings
 
 DAY_MS = 86_400_000
 
@@ -273,7 +273,7 @@ def own_redis(tmp_path):
 
 
 def troubles(port):
-    check_redis(section := Findings("Redis"), RedisSettings(url=f"redis://{LOOPBACK}:{port}/0"))
+    check_redis(section := Findings("Redis"), Settings(redis=RedisSettings(url=f"redis://{LOOPBACK}:{port}/0")))
     return [f"{level}: {text}" for level, text in section.findings if level != "ok"]
 
 
