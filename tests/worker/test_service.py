@@ -195,19 +195,6 @@ def test_while_the_broker_refuses_alerts_it_commits_nothing_and_stops_reading(re
     assert set(alerted(real)) == set(hits["event_id"])
 
 
-def test_a_deleted_topic_is_not_made_again_with_the_brokers_short_retention(real, start, payments):
-    real.create_input()
-    with start(real) as worker:
-        real.client.admin.delete_topics([real.topics.scored])[real.topics.scored].result()
-        real.send(as_records(payments[:10]))
-        worker.wait_until(lambda: f"cannot write to {real.topics.scored}" in worker.log())
-        assert real.client.partitions(real.topics.scored) == []
-        assert real.committed() < 10
-        real.client.create(real.topics.scored)
-        worker.wait_until(lambda: real.committed() == 10)
-    assert len(set(real.logged_ids())) == 10
-
-
 def test_an_aborted_hit_raises_no_alert_and_lag_reaches_zero(real, start, model, payments):
     (key, value), *_ = as_records(payments.filter(pl.col("event_id").is_in(marked(model, payments))))
     real.create_input(1)

@@ -307,7 +307,8 @@ def test_deleted_topics_are_created_again_and_no_later_alert_is_lost(published, 
         until(lambda: published.committed() == 4000 and get(service, "/readyz")[0] == 200)
         until(lambda: service.metrics.registry.get_sample_value("crad_topic_deletions_total") == 3)
     assert f"the topic {topics.alerts} was deleted" in caplog.text
-    assert own_configs(published, topics.alerts)["retention.ms"] == str(30 * 86_400_000)
+    for topic, days in ((topics.alerts, 30), (topics.scored, 120)):  # Not the broker's own, as on first use.
+        assert own_configs(published, topic)["retention.ms"] == str(days * 86_400_000)
     payments[2000:4000].drop("truth", "kind").write_parquet("later.parquet")
     crad("models", "export", "--out", "model.crad")
     crad("score", "model.crad", "later.parquet", "--out", "scores.parquet")

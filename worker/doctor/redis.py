@@ -21,7 +21,7 @@ def check_redis(section: Findings, settings: Settings) -> bool:
         section.ok(f"it answers, and lets crad read the keys under {settings.redis.prefix}:")
         storage = Storage(settings.redis)
         with section.caught():
-            LabelStore(storage).counts()  # It raises if a key has been lost.
+            LabelStore(storage).check()
         info: dict[str, Any] = {}
         with storage.client() as client, suppress(ResponseError):
             info = client.info()

@@ -83,7 +83,7 @@ class LabelStore:
 
         def attempt(transaction: Any) -> None:
             _expect(transaction.get(self._position), before)
-            self._check(transaction)
+            self._check_sizes(transaction)
             transaction.multi()
             self._remove(transaction, list(changes))
             if kept:
@@ -118,6 +118,10 @@ class LabelStore:
             with self._storage.client() as client:
                 found = client.hmget(self._verdicts, ids[start : start + _PAGE])
             yield from map(read_verdict, filter(None, found))
+        self.check()
+
+    def check(self) -> None:
+        """Raises if a key has been lost, until it is restored."""
         with self._storage.client() as client:
             if self._damaged(client) or client.get(self._topic) == _REFILLING:
                 raise UnavailableError(LOST)
@@ -129,7 +133,7 @@ class LabelStore:
 
     def counts(self) -> dict[str, int]:
         with self._storage.client() as client, client.pipeline() as transaction:
-            self._check(client)
+            self._check_sizes(client)
             for name in SETS:
                 transaction.zcard(self._sets[name])
             return dict(zip(SETS, transaction.execute(), strict=True))
@@ -139,7 +143,7 @@ class LabelStore:
         with self._storage.client() as client:
             return int(client.zcount(self._sets["changed"], time.timestamp(), "+inf"))
 
-    def _check(self, client: Any) -> None:
+    def _check_sizes(self, client: Any) -> None:
         if self._damaged(client):
             raise UnavailableError(LOST)
 

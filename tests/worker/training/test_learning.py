@@ -16,6 +16,7 @@ from tests.deployment import as_records
 from worker.demo import analysts
 from worker.demo.simulator import simulate
 from worker.demo.traffic import ALL_KINDS, NEW_KIND
+from worker.errors import UnavailableError
 from worker.feedback.store import SETS, LabelStore
 from worker.registry.store import ModelStore
 from worker.storage.connection import Storage
@@ -23,7 +24,10 @@ from worker.storage.connection import Storage
 
 def stored(deployment):
     store = LabelStore(Storage(deployment.settings.redis))
-    return {each.event_id: (name, each) for name in SETS for each in store.verdicts(name)}
+    try:
+        return {each.event_id: (name, each) for name in SETS for each in store.verdicts(name)}
+    except UnavailableError:  # They are being restored.
+        return {}
 
 
 def sets(deployment):
