@@ -13,7 +13,7 @@ unexport PYTHONDONTWRITEBYTECODE
 CHECKED := NUMBA_BOUNDSCHECK=1 NUMBA_CACHE_DIR="$(CURDIR)/.venv/numba"
 
 .PHONY: demo test fuzz chaos lint check-deploy kafka generated constraints
-.PHONY: bench bench-cliffs bench-behaviour bench-going-live bench-handbook bench-interfaces bench-learning bench-memory bench-papers
+.PHONY: bench bench-cliffs bench-behaviour bench-going-live bench-handbook bench-interfaces bench-learning bench-loop bench-memory bench-papers
 
 demo: $(READY)
 	$(BIN)/crad demo
@@ -56,6 +56,9 @@ bench-interfaces: $(READY)
 
 bench-learning: $(READY)
 	$(BIN)/python -m benchmarks.learning $(ARGS)
+
+bench-loop: $(READY)
+	OMP_NUM_THREADS=1 $(BIN)/python -m benchmarks.loop $(if $(JSON),--json "$(JSON)") $(ARGS)
 
 bench-memory: $(READY)
 	$(BIN)/python -m benchmarks.memory $(ARGS)

@@ -123,7 +123,7 @@ def classifier(task: Task, make: Callable[[], Any]) -> Figures:
 
 def best_lightgbm(task: Task) -> Figures:
     """The best of three sizes by its AUPRC on the test rows, which flatters it."""
-    sizes = (partial(LIGHTGBM, num_leaves=leaves, n_estimators=trees) for leaves, trees in _SIZES)
+    sizes = (partial(LIGHTGBM, num_leaves=leaves, n_estimators=trees) for leaves, trees in SIZES)
     return max((classifier(task, make) for make in sizes), key=lambda figures: figures["auprc"])
 
 
@@ -132,7 +132,7 @@ def isolation_forest(task: Task) -> Figures:
     return task.figures(-IsolationForest(random_state=0).fit(train).score_samples(test))
 
 
-_SIZES = (4, 300), (15, 300), (63, 600)
+SIZES = (4, 300), (15, 300), (63, 600)
 LIGHTGBM = partial(
     LGBMClassifier,
     learning_rate=0.03,

@@ -103,7 +103,7 @@ refit:
   on_drift: 0.25 # So does a population stability index above this, for any field or the score.
   pause_minutes: 60 # The least time between two refits, unless you run `crad refit`.
   timeout_minutes: 60 # A refit that takes longer is ended.
-  window_days: 30 # The traffic that refits sample, and take their cut-offs from.
+  window_days: 120 # The traffic that refits sample. It should reach back further than your chargebacks do.
   sample_events: 200000 # The size of that sample. It grows by itself where alerts.rate is below 0.1%.
   promotion: auto # With manual, a model that passes the gate waits for `crad models publish VERSION`.
   cold_start: true # On a first start with no model, fit one on the input topic.

@@ -1,15 +1,18 @@
 """How values and scores were spread in a detector's own traffic, to measure drift against."""
 
+from collections.abc import Sequence
 from typing import Any, Self
 
 import numpy as np
 from numpy.typing import NDArray
 from pydantic import model_validator
 
-from crad_models.behaviour import Behaviour
-from crad_models.features import Features, Floats, Texts
+from crad_models.features import Features, Floats, Mask, Texts
 from crad_models.frozen import Frozen
-from crad_models.profiles import canonical, number_bins
+from crad_models.profiles import NumberProfile, canonical, number_bins
+
+SHIFTED = 0.25
+"""The population stability index that is usually read as a real shift."""
 
 _FIELD_QUANTILES = np.linspace(0.1, 0.9, 9)
 _SCORE_QUANTILES = (0.25, 0.5, 0.75, 0.9, 0.97, 0.99)
@@ -17,7 +20,6 @@ _MOST_VALUES = 15
 _RAREST_VALUE = 0.01
 _FEWEST_SIGHTINGS = 3
 _MOST_ROWS = 100_000
-_FEWEST_SETTLED = 1000  # Behaviour features move while history fills. With fewer, only missing values are watched.
 _EMPTY_SHARE = 1e-3  # An empty bin would make the index infinite.
 
 Counts = NDArray[np.float64]
@@ -27,7 +29,7 @@ class _Bins(Frozen):
     shares: tuple[float, ...]
 
     def drift(self, counts: Counts) -> float:
-        """The population stability index. Under 0.1 is usually read as steady, and over 0.25 as a real shift."""
+        """The population stability index."""
         then, now = np.maximum(self.shares, _EMPTY_SHARE), np.maximum(counts / counts.sum(), _EMPTY_SHARE)
         return float(((now - then) * np.log(now / then)).sum())
 
@@ -49,12 +51,10 @@ class NumberBins(_Bins):
         edges = tuple(np.unique(np.quantile(present, quantiles, method="lower")).tolist()) if len(present) else ()
         return cls(edges=edges, shares=tuple(_count_numbers(edges, values) / len(values)))
 
-    @classmethod
-    def of_field(cls, values: Floats, settled: NDArray[np.bool_]) -> Self:
-        """With too few settled values the spread is unknown, so all that can drift is how many are missing."""
-        if settled.all() or settled.sum() >= _FEWEST_SETTLED:
-            return cls.of(values[settled], _FIELD_QUANTILES)
-        return cls.of(values, ())
+    @property
+    def watched(self) -> bool:
+        """Otherwise all that can drift is how many values are missing."""
+        return bool(self.edges)
 
     @property
     def missing(self) -> float:
@@ -83,6 +83,10 @@ class CategoryBins(_Bins):
         return cls(values=values, shares=tuple(_count_texts(values, texts) / len(texts)))
 
     @property
+    def watched(self) -> bool:
+        return bool(self.values)
+
+    @property
     def missing(self) -> float:
         return self.shares[self.values.index("")] if "" in self.values else 0
 
@@ -100,16 +104,24 @@ class Baseline(Frozen):
         return self.numbers + self.categories
 
     @classmethod
-    def of(cls, traffic: Features, score: Floats, behaviour: Behaviour | None, history_ms: NDArray[np.float64]) -> Self:
-        """A behaviour feature counts only once its history has filled, since it moves until then on any traffic."""
+    def of(
+        cls, traffic: Features, score: Floats, profiles: Sequence[NumberProfile], behaviour: range, late: Mask
+    ) -> Self:
+        """A number that the detector does not read is not watched.
+
+        The `behaviour` fields move while history fills, so only the `late` events count for them.
+        """
         step = 1 + len(traffic) // _MOST_ROWS
-        traffic, history_ms = traffic[::step], history_ms[::step]
+        traffic, late = traffic[::step], late[::step]
         columns = traffic.numbers.T.astype(np.float32)
-        warm_ups = [behaviour.warm_up(each) for each in behaviour.columns] if behaviour else []
-        settled = [np.ones(len(traffic), np.bool_)] * (len(columns) - len(warm_ups))
-        settled += [history_ms >= each for each in warm_ups]
         return cls(
-            numbers=tuple(map(NumberBins.of_field, columns, settled)),
+            numbers=tuple(
+                NumberBins.of(
+                    columns[field, late] if field in behaviour else columns[field],
+                    () if profile.unread else _FIELD_QUANTILES,
+                )
+                for field, profile in enumerate(profiles)
+            ),
             categories=tuple(map(CategoryBins.of, traffic.categories)),
             score=NumberBins.of(score, _SCORE_QUANTILES),
         )

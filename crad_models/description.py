@@ -13,7 +13,10 @@ from crad_models.profiles import CategoryProfile, NumberProfile
 
 
 class TrainingRecord(Frozen):
-    """What the detector learned from. `cleaned` counts the unlabelled rows that cleaning took out of the pool."""
+    """What the detector learned from. `cleaned` counts the unlabelled rows that cleaning took out of the pool.
+
+    A refit notes the time of its `last_fraud`, in epoch milliseconds, so that the next is judged on later ones.
+    """
 
     seed: int
     unlabelled: int
@@ -22,6 +25,7 @@ class TrainingRecord(Frozen):
     low_risk: int
     cleaned: int
     calibration_rows: int
+    last_fraud: float | None = None
 
 
 class Description(Frozen):
@@ -35,9 +39,7 @@ class Description(Frozen):
 
     @property
     def unread(self) -> list[str]:
-        """The numbers that the detector reads as one value, whatever they are."""
-        profiles = zip(self.event_schema.numbers, self.numbers, strict=True)
-        return [name for name, profile in profiles if profile.limits and profile.limits[0] == profile.limits[1]]
+        return [name for name, profile in zip(self.event_schema.numbers, self.numbers, strict=True) if profile.unread]
 
     @model_validator(mode="after")
     def _check_fields(self) -> Self:

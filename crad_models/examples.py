@@ -6,6 +6,7 @@ from typing import Self
 import numpy as np
 from pydantic import ConfigDict, model_validator
 
+from crad_models.baseline import Baseline
 from crad_models.features import Features, Label, Labels, Texts
 from crad_models.frozen import Frozen
 from crad_models.profiles import CategoryProfile
@@ -14,13 +15,17 @@ _MOST = {Label.FRAUD: 1000, Label.LOW_RISK: 500, Label.LEGIT: 500}
 
 
 class Examples(Frozen):
-    """Column by column, with no ids. Numbers are float32. A category's rare values, which may be personal, are null."""
+    """Column by column, with no ids. Numbers are float32. A category's rare values, which may be personal, are null.
+
+    `baseline` is that of their file, once they have been handed on.
+    """
 
     model_config = ConfigDict(ser_json_bytes="base64", val_json_bytes="base64")
 
     labels: tuple[Label, ...]
     numbers: tuple[bytes, ...]
     categories: tuple[tuple[str | None, ...], ...]
+    baseline: Baseline | None = None
 
     @model_validator(mode="after")
     def _check_lengths(self) -> Self:

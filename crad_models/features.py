@@ -1,6 +1,7 @@
 """What a detector is given: named fields, their values for many events, and labels."""
 
 from collections import Counter
+from collections.abc import Sequence
 from dataclasses import dataclass
 from enum import IntEnum
 from typing import Any, Self
@@ -128,6 +129,11 @@ class Features:
 
     numbers: NDArray[np.floating[Any]]
     categories: tuple[Texts, ...] = ()
+
+    @classmethod
+    def stacked(cls, parts: Sequence["Features"]) -> "Features":
+        categories = zip(*(part.categories for part in parts), strict=True)
+        return cls(np.concatenate([part.numbers for part in parts]), tuple(map(np.concatenate, categories)))
 
     def __len__(self) -> int:
         return len(self.numbers)

@@ -1,5 +1,7 @@
 """From labelled events to a detector: profile the fields, train the networks, and calibrate on held-out traffic."""
 
+from collections.abc import Collection
+
 import numpy as np
 import torch
 
@@ -12,7 +14,7 @@ from crad_models.encoding import Encoder, as_float32
 from crad_models.errors import ModelError
 from crad_models.examples import Examples
 from crad_models.features import Doubles, Features, Label, Labels, Mask, Schema
-from crad_models.profiles import NumberProfile, profile_category, profile_number
+from crad_models.profiles import CategoryProfile, NumberProfile, profile_category, profile_number
 from crad_models.recipe.codes import with_codes
 from crad_models.recipe.limits import limits_of
 from crad_models.recipe.options import Progress, Recipe, capacity
@@ -21,6 +23,7 @@ from crad_models.recipe.training import train
 
 FEWEST_NORMAL_ROWS = 20
 
+_DIVERGED = "training diverged and gave scores that are not finite; try another seed"
 _MOST_ROWS = 2_000_000
 _FEWEST_TO_HOLD_OUT, _MOST_HELD_OUT = 20_000, 30_000
 _FEWEST_ALERTS = 100  # With fewer held-out ones, chance moves a cut-off more than using the training rows does.
@@ -34,6 +37,7 @@ def fit_detector(
     times: Doubles | None = None,
     traffic: Mask | None = None,
     history_ms: Doubles | None = None,
+    unread: Collection[str] = (),
     budget: AlertBudget | None = None,
     recipe: Recipe | None = None,
     seed: int = 0,
@@ -45,6 +49,7 @@ def fit_detector(
     `times` are the events' own, in any unit; without them, events are taken to be in no order.
     `traffic` marks the events that are a plain sample of traffic, which set the cut-offs. By default all are.
     `history_ms` is how much history each event's behaviour features had, by default enough.
+    The fields that are named in `unread` stay in the schema, but their values make no difference.
     """
     budget, recipe, rng = budget or AlertBudget(), recipe or Recipe(), np.random.default_rng(seed)
     traffic = np.ones(len(labels), np.bool_) if traffic is None else traffic
@@ -60,18 +65,21 @@ def fit_detector(
     features, labels, history_ms = features[order], labels[order], history_ms[order]
     position = _position(rng.random(len(order)) if times is None else times[order])
 
-    numbers = _profile_numbers(schema, features, labels, history_ms, position)
-    categories = tuple(profile_category(column, labels) for column in features.categories)
+    numbers = _profile_numbers(schema, features, labels, history_ms, position, unread)
+    categories = tuple(
+        CategoryProfile(values=()) if name in unread else profile_category(column, labels)
+        for name, column in zip(schema.categories, features.categories, strict=True)
+    )
     encoder = Encoder(numbers, categories, choose_device(device))
     inputs = training_inputs(encoder, features, labels, position)
     rows = TrainingRows(encoder, inputs, torch.from_numpy(labels).to(encoder.device))
     held_out = _held_out(traffic)
-    behaviour = range(len(schema.own_numbers), len(schema.numbers))
+    behaviour = _behaviour(schema)
     networks, cleaned = train(rows, torch.from_numpy(held_out).to(encoder.device), behaviour, recipe, seed, progress)
 
     score, novelty = rows.map(lambda encoded: torch.stack(networks.score_and_novelty(encoded), dim=1)).T.cpu().numpy()
     if not (np.isfinite(score).all() and np.isfinite(novelty).all()):
-        raise ModelError("training diverged and gave scores that are not finite; try another seed")
+        raise ModelError(_DIVERGED)
     chosen = held_out if budget.rate * held_out.sum() >= _FEWEST_ALERTS else traffic
     of_fraud, when = score[chosen & (labels == Label.FRAUD)], None if times is None else position[chosen]
     description = Description(
@@ -79,21 +87,46 @@ def fit_detector(
         numbers=numbers,
         categories=categories,
         calibration=calibrate(score[chosen], novelty[chosen], budget, of_fraud, when),
-        baseline=Baseline.of(features[traffic], score[traffic], schema.behaviour, history_ms[traffic]),
+        baseline=Baseline.of(features[traffic], score[traffic], numbers, behaviour, _later_half(position[traffic])),
         examples=Examples.of(features, labels, categories, seed),
         training=TrainingRecord(seed=seed, cleaned=cleaned, calibration_rows=int(chosen.sum()), **counts),
     )
     return Detector(description, networks, encoder.device)
 
 
+def recalibrated(
+    detector: Detector, traffic: Features, labels: Labels, times: Doubles, budget: AlertBudget
+) -> Detector:
+    """The same networks, with the cut-offs and the baseline of this plain sample of traffic."""
+    scores, before = detector.score(traffic), detector.description
+    if not np.isfinite([scores.score, scores.novelty]).all():
+        raise ModelError(_DIVERGED)
+    changes = {
+        "calibration": calibrate(scores.score, scores.novelty, budget, scores.score[labels == Label.FRAUD], times),
+        "baseline": Baseline.of(traffic, scores.score, before.numbers, _behaviour(detector.schema), _later_half(times)),
+        "examples": before.examples.model_copy(update={"baseline": before.examples.baseline or before.baseline}),
+        "training": before.training.model_copy(update={"calibration_rows": len(traffic)}),
+    }
+    return Detector(before.model_copy(update=changes), detector.networks, detector.device)
+
+
 def _profile_numbers(
-    schema: Schema, features: Features, labels: Labels, history_ms: Doubles, position: Doubles
+    schema: Schema, features: Features, labels: Labels, history_ms: Doubles, position: Doubles, unread: Collection[str]
 ) -> tuple[NumberProfile, ...]:
     ramps, profiles = capacity(int((labels == Label.FRAUD).sum())).ramps, []
     for field, column in enumerate(map(as_float32, features.numbers.T)):
-        profile = profile_number(column, labels, ramps, limits_of(schema, field, column, labels, history_ms))
+        limits = (0, 0) if schema.numbers[field] in unread else limits_of(schema, field, column, labels, history_ms)
+        profile = profile_number(column, labels, ramps, limits)
         profiles.append(with_codes(profile, column, labels, position))
     return tuple(profiles)
+
+
+def _behaviour(schema: Schema) -> range:
+    return range(len(schema.own_numbers), len(schema.numbers))
+
+
+def _later_half(times: Doubles) -> Mask:
+    return times >= np.median(times)
 
 
 def _position(times: Doubles) -> Doubles:

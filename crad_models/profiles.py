@@ -82,6 +82,11 @@ class NumberProfile(Frozen):
         return self
 
     @property
+    def unread(self) -> bool:
+        """Whether the detector reads it as one value, whatever it is."""
+        return bool(self.limits and self.limits[0] == self.limits[1])
+
+    @property
     def value_counts(self) -> FraudCounts | None:
         """Those that give the detector a lift as an input."""
         return self.code_counts if self.codes else None

@@ -162,6 +162,12 @@ groups:
         annotations:
           summary: The gate refuses every challenger. Labels may be wrong, or the budget too small.
 
+      - alert: CradModelRolledBack
+        expr: max by (job, namespace) (crad_model_rolled_back) == 1
+        labels: { severity: ticket }
+        annotations:
+          summary: A new model raised far too many alerts, and was rolled back.
+
       - alert: CradModelAwaitsApproval
         expr: max by (job, namespace) (crad_model_awaiting_approval) == 1
         for: 1h

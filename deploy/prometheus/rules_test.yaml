@@ -266,6 +266,17 @@ tests:
         expr: *firing
         exp_samples: [{ labels: '{alertname="CradModelAwaitsApproval",severity="ticket"}', value: 1 }]
 
+  - name: a new model is rolled back
+    interval: 1m
+    input_series:
+      - *up
+      - { series: 'crad_model_rolled_back{job="crad"}', values: 0x9 1x9 }
+    promql_expr_test:
+      - { eval_time: 9m, expr: *firing }
+      - eval_time: 11m
+        expr: *firing
+        exp_samples: [{ labels: '{alertname="CradModelRolledBack",severity="ticket"}', value: 1 }]
+
   - name: one of two scorers keeps the old model
     interval: 1m
     input_series:

@@ -42,6 +42,9 @@ from worker.stream.topics import prepare_topics
 _WORKERS, _BROKERS, _PARTITIONS = 3, 3, 6
 _SETTLING_SECONDS = 300
 _HISTORY_EVENTS, _CALM_EVENTS = 60_000, 5000
+# With no key, a fault can hold an event back while its card's next one gets through. Only those two then differ from
+# the file. An event that was counted twice, or never, would spoil all that its card does later.
+_OVERTAKEN_SHARE = 0.002
 _BUSY = {
     "CRAD_REFIT__EVERY_HOURS": "0.004",
     "CRAD_REFIT__PAUSE_MINUTES": "0",
@@ -112,7 +115,8 @@ def run(args: argparse.Namespace, stack: ExitStack) -> bool:
         )
     found = account(client, topics, sent.labels, labels_in(cache, settings.redis.prefix))
     catalogue = store.catalogue()
-    wrong, checked = wrong_values(client, topics, schema, history, sent.labels, _CALM_EVENTS * 9 // 10)
+    during, after, checked = wrong_values(client, topics, schema, history, sent.labels, _CALM_EVENTS * 9 // 10)
+    wrong = after + (0 if args.unkeyed and during <= _OVERTAKEN_SHARE * checked else during)
     others = {
         "log rows with wrong behaviour features": wrong,
         "records that the checker did not see": sent.records
@@ -126,7 +130,7 @@ def run(args: argparse.Namespace, stack: ExitStack) -> bool:
     }
     problems = found.problems | {name: count for name, count in others.items() if count}
     print(f"faults: {dict(Counter(schedule))}\nrefits: {dict(Counter(each.outcome for each in catalogue.refits))}")
-    print(f"behaviour features: {checked - wrong} of {checked} log rows equal the file's")
+    print(f"behaviour features: {checked - during - after} of {checked} log rows equal the file's")
     print(f"sent: {found.totals}\nrepeated: {found.repeats or 'nothing'}\nproblems: {problems or 'none'}")
     if args.logs:
         args.logs.write_text("\n\n".join(each.log() for each in cluster.departed + cluster.workers))

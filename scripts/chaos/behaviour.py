@@ -23,13 +23,13 @@ def wrong_values(
     history: Table,
     labels: Mapping[str, str],
     calm: int,
-) -> tuple[int, int]:
-    """How many rows of the log are wrong, repeats included, and how many were checked.
+) -> tuple[int, int, int]:
+    """How many rows of the log differ before the last `calm` events and among them, and how many were checked.
 
-    Confirmed frauds are checked in the last `calm` events only: before those, labels were still on their way.
+    Confirmed frauds are checked in the calm events only: before those, labels were still on their way.
     """
     if not schema.behaviour:
-        return 0, 0
+        return 0, 0, 0
     lines = (each.value() or b"" for each in client.each(topics.input) if each.key() != BAD_KEY)
     events = pl.read_ndjson(io.BytesIO(b"\n".join(lines)), infer_schema_length=10_000).sort("time")
     events = events.with_columns(label=pl.col("event_id").replace_strict(dict(labels), default=None))
@@ -37,11 +37,13 @@ def wrong_values(
     expected = read_features(Table.of(Path(topics.input), events), schema, history).numbers[:, -len(names) :]
     places = {each.encode(): row for row, each in enumerate(events["event_id"])}
 
-    wrong = checked = 0
+    during = after = checked = 0
     for record in client.each(topics.scored):
         logged = read_log(record.value() or b"").rows()
         rows = np.array([places[each] for each in logged.ids.tolist()])
         differs = ~np.isclose(np.column_stack([logged.features[name] for name in names]), expected[rows], rtol=1e-5)
-        differs[rows < len(events) - calm, always:] = False
-        wrong, checked = wrong + int(differs.any(axis=1).sum()), checked + len(rows)
-    return wrong, checked
+        early = rows < len(events) - calm
+        differs[early, always:] = False
+        wrong = differs.any(axis=1)
+        during, after, checked = during + int(wrong[early].sum()), after + int(wrong[~early].sum()), checked + len(rows)
+    return during, after, checked

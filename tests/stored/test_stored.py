@@ -34,7 +34,7 @@ from worker.files.cells import read_own_features
 from worker.files.reader import read_table
 from worker.files.table import Table
 from worker.outputs.alerts import SCHEMA_VERSION, Alert, alert_id
-from worker.ownership import OwnerError, Ownership
+from worker.ownership import OWNER_KEY, OwnerError, Ownership
 from worker.registry.backup import Backup
 from worker.registry.catalogue import Catalogue
 from worker.registry.store import ModelStore
@@ -65,7 +65,7 @@ class Sample:
         return msgpack.decode((self.folder / f"{name}.msgpack").read_bytes())
 
     def values(self, topic):
-        return [value for *_, value in self.stored(topic) if value]
+        return [value for _, key, value in self.stored(topic) if value and key != OWNER_KEY]
 
     def in_order(self, rows):
         rows = rows[np.argsort(rows.ids)]

@@ -11,6 +11,8 @@ import typer
 
 from worker.errors import CradError
 lazy from worker.cli.adopt import adopt as _adopt
+lazy from worker.cli.backtest import BacktestOptions
+lazy from worker.cli.backtest import backtest as _backtest
 lazy from worker.cli.demo import demo as _demo
 lazy from worker.cli.doctor import doctor as _doctor
 lazy from worker.cli.evaluate import evaluate as _evaluate
@@ -18,6 +20,7 @@ lazy from worker.cli.fit import fit as _fit
 lazy from worker.cli.init import init as _init
 lazy from worker.cli.label import label as _label
 lazy from worker.cli.label import labels as _labels
+lazy from worker.cli.models import end_shadow as _end_shadow
 lazy from worker.cli.models import export as _export
 lazy from worker.cli.models import list_models as _list_models
 lazy from worker.cli.models import publish as _publish
@@ -29,6 +32,7 @@ lazy from worker.cli.resend import resend as _resend
 lazy from worker.cli.run import run as _run
 lazy from worker.cli.score import score as _score
 lazy from worker.cli.seed import seed as _seed
+lazy from worker.offline.backtest.feedback import FeedbackOptions
 
 _FILES, _STREAM, _LEARNING = "With files alone", "With Kafka and Redis", "Feedback and models"
 
@@ -163,6 +167,49 @@ def evaluate(
     _evaluate(config, model, file, report, history, skip_unlabelled=unlabelled is Unlabelled.SKIP)
 
 
+@app.command(
+    rich_help_panel=_FILES,
+    epilog=_examples(
+        "backtest history.csv --report backtest.html", "backtest history.csv --first-labels 100 --budget 0.03"
+    ),
+)
+def backtest(
+    file: EventFile,
+    report: Annotated[Path | None, typer.Option(metavar="FILE.html", help="Also write a page with charts.")] = None,
+    out: Annotated[Path | None, typer.Option(metavar="FILE", help="Also write each event's score and alert.")] = None,
+    first_days: Annotated[
+        float, typer.Option(min=0.001, max=1e5, metavar="N", help="Days to fit the first model on.")
+    ] = 20,
+    first_labels: Annotated[
+        int | None, typer.Option(min=0, metavar="N", help="How many of their frauds are known. By default all.")
+    ] = None,
+    budget: Annotated[
+        float | None, typer.Option(min=1e-6, max=0.5, metavar="SHARE", help="In place of alerts.rate, such as 0.03.")
+    ] = None,
+    verdict_days: Annotated[
+        float, typer.Option(min=0, max=1e5, metavar="N", help="Days until an alert is reviewed.")
+    ] = 1,
+    chargeback_share: Annotated[
+        float, typer.Option(min=0, max=1, metavar="SHARE", help="The share of fraud that is charged back.")
+    ] = 0.6,
+    chargeback_days: Annotated[
+        float, typer.Option(min=0, max=1e5, metavar="N", help="Days until a chargeback comes.")
+    ] = 14,
+    refit_days: Annotated[
+        float, typer.Option(min=0, max=600, metavar="N", help="The fewest days between refits. Fewer take longer.")
+    ] = 7,
+    amount: Annotated[str | None, typer.Option(metavar="COLUMN", help="The amounts, for the money caught.")] = None,
+    seed: SeedOption = 0,
+    config: Config = None,
+) -> None:
+    """See what crad would have caught, week by week.
+
+    It lives through a labelled history: a first fit, alerts, verdicts, late chargebacks, refits and the gate.
+    """
+    options = BacktestOptions(first_days, first_labels, budget, refit_days, amount, seed)
+    _backtest(config, file, options, FeedbackOptions(verdict_days, chargeback_share, chargeback_days), report, out)
+
+
 @app.command(rich_help_panel=_STREAM, epilog=_examples("doctor", "doctor --events-per-day 2000000"))
 def doctor(
     events_per_day: Annotated[
@@ -212,22 +259,24 @@ def label(
         SourceOption | None, typer.Option(help="Whose word it is. With chargeback, a file needs no label column.")
     ] = None,
     analyst: Annotated[str | None, typer.Option(metavar="NAME", help="Who gave the verdict.")] = None,
+    undo: Annotated[bool, typer.Option("--undo", help="Take back what the same command sent.")] = False,
     config: Config = None,
 ) -> None:
     """Send a verdict on one event, or a file of them.
 
     A file has the columns event_id and label. A chargeback outranks an analyst; otherwise the later verdict wins.
     """
-    _label(config, subject, verdict, source and source.value, analyst)
+    _label(config, subject, verdict, source and source.value, analyst, undo)
 
 
-@app.command(rich_help_panel=_LEARNING, epilog=_examples("labels", "labels --unmatched"))
+@app.command(rich_help_panel=_LEARNING, epilog=_examples("labels", "labels --unmatched", "labels --out labels.parquet"))
 def labels(
     unmatched: Annotated[bool, typer.Option("--unmatched", help="List the ids that match no scored event.")] = False,
+    out: Annotated[Path | None, typer.Option(metavar="FILE", help="Write them with their events' values.")] = None,
     config: Config = None,
 ) -> None:
-    """Count the labels that feedback has given."""
-    _labels(config, unmatched)
+    """Count the labels that feedback has given, or write them to a file."""
+    _labels(config, unmatched, out)
 
 
 @app.command(rich_help_panel=_LEARNING, epilog=_examples("refit"))
@@ -276,16 +325,23 @@ def adopt(config: Config = None) -> None:
     _adopt(config)
 
 
-@models.command(epilog=_examples("models publish model.crad"))
+@models.command(epilog=_examples("models publish model.crad", "models publish model.crad --shadow"))
 def publish(
     model: Annotated[str, typer.Argument(metavar="MODEL|VERSION", help="A model file, or a stored version.")],
+    shadow: Annotated[bool, typer.Option("--shadow", help="Only compare it with the serving model.")] = False,
     config: Config = None,
 ) -> None:
     """Make a model the serving one.
 
     It does not go through the gate. Running workers take it up within seconds.
     """
-    _publish(config, model)
+    _publish(config, model, shadow)
+
+
+@models.command(epilog=_examples("models end-shadow"))
+def end_shadow(config: Config = None) -> None:
+    """Stop comparing the shadow with the serving model."""
+    _end_shadow(config)
 
 
 @models.command(epilog=_examples("models show"))
@@ -293,7 +349,7 @@ def show(
     version: Annotated[str | None, typer.Argument(help="By default the serving model.")] = None,
     config: Config = None,
 ) -> None:
-    """Show what a model learned from, and the gate's verdicts with their figures."""
+    """Show what a model learned from, the gate's verdicts, and how the shadow compares."""
     _show(config, version)
 
 

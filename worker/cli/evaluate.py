@@ -2,14 +2,14 @@ from pathlib import Path
 
 from crad_models import Label
 from worker.cli.output import console
-from worker.errors import CradError
 from worker.files.reader import read_table
-from worker.files.writer import check_output, replacing
+from worker.files.writer import replacing
 from worker.offline.empty_fields import EmptyFields, check_history
 from worker.offline.evaluation.figures import Figures, measure
 from worker.offline.evaluation.notes import notes
 from worker.offline.evaluation.report import render_report
 from worker.offline.evaluation.scored import score_labelled
+from worker.offline.html.page import check_report
 from worker.offline.scoring import read_model
 from worker.schema_discovery.key_columns import find_label
 from worker.settings import load_settings
@@ -21,9 +21,7 @@ def evaluate(
 ) -> None:
     settings = load_settings(config)
     if report:
-        check_output(report, model_file, file, *filter(None, [history]))
-        if report.suffix.lower() not in (".html", ".htm"):
-            raise CradError(f"cannot write {shown(report)}: the report is a web page, so its name must end in .html")
+        check_report(report, model_file, file, history)
     model = read_model(model_file, model_file.read_bytes(), settings.device)
     description = model.detector.description
     table = read_table(file, settings.events.date_order, model.detector.schema.inputs)

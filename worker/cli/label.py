@@ -1,9 +1,11 @@
+import hashlib
 from contextlib import closing
 from itertools import islice
 from pathlib import Path
 from typing import cast
 
 import msgspec
+from msgspec.structs import replace
 
 from worker.cli.output import console
 from worker.errors import CradError
@@ -14,9 +16,12 @@ from worker.ownership import Ownership
 from worker.settings import Settings, load_settings
 from worker.storage.connection import Storage
 from worker.text import counted, shown
+lazy from worker.feedback.export import labels_table
 lazy from worker.feedback.files import read_verdicts
-lazy from worker.feedback.outranked import find_outranked
+lazy from worker.feedback.outranked import count_undone, find_outranked
 lazy from worker.files.reader import read_table
+lazy from worker.files.writer import check_output, table_writer
+lazy from worker.registry.store import NO_MODEL, ModelStore
 lazy from worker.stream.producer import ReliableProducer, send_paced
 lazy from worker.stream.topics import prepare_topics
 
@@ -24,7 +29,9 @@ _NAMES = {"1": "fraud", "0": "legit", "low-risk": "low_risk"}
 _MOST_LISTED = 20
 
 
-def label(config: Path | None, subject: str, verdict: str | None, source: str | None, analyst: str | None) -> None:
+def label(
+    config: Path | None, subject: str, verdict: str | None, source: str | None, analyst: str | None, undo: bool
+) -> None:
     settings = load_settings(config)
     if verdict is None:
         messages = _from_file(Path(subject), settings, cast(VerdictSource | None, source), analyst)
@@ -33,12 +40,16 @@ def label(config: Path | None, subject: str, verdict: str | None, source: str | 
     topic = settings.topics.feedback
     prepare_topics(settings, only=topic)
     Ownership(settings).check()
+    batch = _batch_name(messages)
+    messages = [replace(each, batch=batch, undo=undo) for each in messages]
+    if undo:
+        _take_back(settings, messages)
+        return
     winners, unchecked = find_outranked(settings, messages)
     messages = [each for each in messages if str(each.event_id) not in winners]
     if not messages:
         raise CradError(f"nothing was sent, as {_outranked(winners, from_file=verdict is None)}")
-    with closing(ReliableProducer(settings.kafka)) as producer:
-        send_paced(producer, (each.message(topic) for each in messages))
+    _send(settings, messages)
     counts = ", ".join(f"{count:,} {name}" for name in LABELS if (count := sum(m.label == name for m in messages)))
     console.print(f"Sent {counted(len(messages), 'verdict')} to {topic}: {counts}.")
     if winners:
@@ -47,10 +58,34 @@ def label(config: Path | None, subject: str, verdict: str | None, source: str | 
         console.print(f"Could not check whether a chargeback outranks this: {unchecked[0]}.")
 
 
-def labels(config: Path | None, unmatched: bool) -> None:
+def _batch_name(messages: list[Feedback]) -> str:
+    """The same verdicts give the same name, so the file that sent them can take them back."""
+    origins = sorted({(str(each.event_id), each.label, each.source or "analyst") for each in messages})
+    return hashlib.sha256(msgspec.json.encode(origins)).hexdigest()[:12]
+
+
+def _take_back(settings: Settings, messages: list[Feedback]) -> None:
+    if not (count := count_undone(settings, messages)):
+        raise CradError("there are no such verdicts to take back; give the same file or label, and the same --source")
+    _send(settings, messages)
+    console.print(f"Took back {counted(count, 'verdict')}. Earlier verdicts on those events stand again.")
+    console.print("If a refit has learned from them, run `crad models rollback`.")
+
+
+def _send(settings: Settings, messages: list[Feedback]) -> None:
+    with closing(ReliableProducer(settings.kafka)) as producer:
+        send_paced(producer, (each.message(settings.topics.feedback) for each in messages))
+
+
+def labels(config: Path | None, unmatched: bool, out: Path | None) -> None:
     settings = load_settings(config)
     Ownership(settings).check_redis()
     store = LabelStore(Storage(settings.redis))
+    if out and unmatched:
+        raise CradError("give --out or --unmatched, not both: unmatched verdicts have no values to write")
+    if out:
+        _export(settings, store, out)
+        return
     if unmatched:
         for each in store.verdicts("unmatched"):
             facts = {"event_id": each.event_id, "label": each.label, "source": each.source, "since": each.changed_at}
@@ -59,6 +94,17 @@ def labels(config: Path | None, unmatched: bool) -> None:
     counts = store.counts()
     console.print(f"Labels: {', '.join(f'{counts[name]:,} {name}' for name in LABELS)}.")
     console.print(f"{counts['new']:,} verdicts are being looked up, and {counts['unmatched']:,} match no scored event.")
+
+
+def _export(settings: Settings, store: LabelStore, out: Path) -> None:
+    check_output(out)
+    with table_writer(out) as write:
+        if not (serving := ModelStore(settings.redis).description()):
+            raise CradError(NO_MODEL)
+        if not (verdicts := store.labels()):
+            raise CradError("there are no labels to write; `crad labels` counts those that are on their way")
+        write(labels_table(verdicts, serving.event_schema, settings.events.label_field))
+    console.print(f"Wrote {counted(len(verdicts), 'label')} to {shown(out)}.")
 
 
 def _one(event_id: str, verdict: str, source: str | None, analyst: str | None) -> Feedback:

@@ -1,18 +1,22 @@
+from datetime import UTC, datetime
 from pathlib import Path
 
 from rich.table import Table
 
+from crad_models.archive import unpack
 from worker.cli.output import console
 from worker.errors import CradError
 from worker.ownership import OwnerError, Ownership
-from worker.registry.catalogue import Catalogue, ModelEntry, RefitRecord
+from worker.registry.catalogue import Catalogue, Figure, ModelEntry, RefitRecord, Shadow
 from worker.registry.store import NO_MODEL, ModelStore
 from worker.settings import Settings, load_settings
 from worker.versioning import NewerError
+lazy from crad_models import load_model
 lazy from worker.files.writer import check_output, replacing
 lazy from worker.offline.scoring import read_model
 lazy from worker.registry.backup import Backup
 lazy from worker.stream.topics import prepare_topics
+lazy from worker.training.shadow import check_shadow, compare_shadow
 
 _TIME = "%Y-%m-%d %H:%M:%S UTC"
 
@@ -45,14 +49,29 @@ def publish_file(settings: Settings, version: str, data: bytes) -> None:
     _back_up(settings)
 
 
-def publish(config: Path | None, model: str) -> None:
+def publish(config: Path | None, model: str, shadow: bool) -> None:
     settings, path = load_settings(config), Path(model)
     if not path.exists() and model.isalnum():
         store = _store(settings)
         data = store.file(store.catalogue().entry(model).version)
     else:
         data = path.read_bytes()
-    publish_file(settings, read_model(path, data, "cpu").version, data)
+    (_publish_shadow if shadow else publish_file)(settings, read_model(path, data, "cpu").version, data)
+
+
+def _publish_shadow(settings: Settings, version: str, data: bytes) -> None:
+    if not (serving := _store(settings).description()):
+        raise CradError(NO_MODEL)
+    check_shadow(unpack(data).description.event_schema, serving.event_schema)
+    ModelStore(settings.redis, settings.refit.keep_models).change(lambda it: it.start_shadow(version), {version: data})
+    console.print(f"Model {version} is the shadow, and raises no alerts. `crad models show` compares it from now on.")
+    _back_up(settings)
+
+
+def end_shadow(config: Path | None) -> None:
+    _store(settings := load_settings(config)).change(Catalogue.end_shadow)
+    console.print("There is no shadow now. The model is still stored.")
+    _back_up(settings)
 
 
 def export(config: Path | None, version: str | None, out: Path) -> None:
@@ -85,7 +104,7 @@ def list_models(config: Path | None) -> None:
 
 
 def show(config: Path | None, version: str | None) -> None:
-    store = _store(load_settings(config))
+    store = _store(settings := load_settings(config))
     catalogue = store.catalogue()
     if not (version := version or catalogue.serving):
         raise CradError(NO_MODEL)
@@ -96,6 +115,23 @@ def show(config: Path | None, version: str | None) -> None:
     for refit in refits:
         console.print()
         show_refit(refit)
+    for entry in catalogue.models:
+        if entry.failed_probation and (
+            entry.version == version or (entry == catalogue.failed and version == catalogue.serving)
+        ):
+            console.print(f"\nModel {entry.version} was rolled back automatically: {entry.failed_probation}.")
+    if (shadow := catalogue.shadow) and catalogue.serving and version in (shadow.version, catalogue.serving):
+        _show_shadow(settings, store, shadow, catalogue.serving)
+
+
+def _show_shadow(settings: Settings, store: ModelStore, shadow: Shadow, serving: str) -> None:
+    console.print(f"\nThe shadow {shadow.version} beside {serving}, since {shadow.since:{_TIME}}:")
+    both = (store.open(each, lambda data: load_model(data, "cpu")).detector for each in (shadow.version, serving))
+    if found := compare_shadow(prepare_topics(settings), shadow, *both):
+        _show_figures(found.figures, "Shadow")
+        console.print(f"  Both alert on {found.shared:,} of those events.")
+    else:
+        console.print("  No event has been scored since.")
 
 
 def show_refit(refit: RefitRecord) -> None:
@@ -104,18 +140,26 @@ def show_refit(refit: RefitRecord) -> None:
     console.print(f"{contest} ({refit.trigger}, {refit.started_at:{_TIME}}): {outcome}")
     console.print(f"  {refit.reason[0].upper()}{refit.reason[1:]}.")
     if refit.figures:
-        table = Table(" Share that alerts", box=None)
-        for title in ("Events", "Champion", "Challenger"):
-            table.add_column(title, justify="right")
-        for each in refit.figures:
-            table.add_row(f" {each.name}", f"{each.of:,}", f"{each.champion:.2%}", f"{each.challenger:.2%}")
-        console.print(table, soft_wrap=False)
+        _show_figures(refit.figures, "Challenger")
+
+
+def _show_figures(figures: list[Figure], other: str) -> None:
+    table = Table(" Share that alerts", box=None)
+    for title in ("Events", "Champion", other):
+        table.add_column(title, justify="right")
+    for each in figures:
+        table.add_row(f" {each.name}", f"{each.of:,}", f"{each.champion:.2%}", f"{each.challenger:.2%}")
+    console.print(table, soft_wrap=False)
 
 
 def _summary(entry: ModelEntry, catalogue: Catalogue) -> str:
+    turned_down = {each.challenger for each in catalogue.refits if each.outcome in ("kept", "refused")}
     states = {
         "serving": entry.version == catalogue.serving,
+        "on probation": entry.version == catalogue.serving and catalogue.probation_rate(datetime.now(UTC)),
+        "shadow": catalogue.shadow and catalogue.shadow.version == entry.version,
         "rolled back": entry.rolled_back,
+        "not promoted": entry.version not in catalogue.served and entry.version in turned_down,
         "awaiting approval": entry.version == catalogue.awaiting,
     }
     state = "".join(f"  {name}" for name, holds in states.items() if holds)

@@ -21,5 +21,6 @@ def refit(config: Path | None, seed: int) -> None:
     show_refit(record)
     serving = record.challenger if record.outcome == "promoted" else ModelStore(settings.redis).serving()
     console.print(f"Model {serving} is serving.")
-    if record.outcome == "awaiting approval":
-        console.print(f"To serve the new one, run `crad models publish {record.challenger}`.")
+    if record.outcome != "promoted":
+        anyway = "" if record.outcome == "awaiting approval" else " anyway"
+        console.print(f"To serve the new one{anyway}, run `crad models publish {record.challenger}`.")

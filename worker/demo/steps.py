@@ -70,7 +70,7 @@ def _learn(
             f"{FEWEST_EVENTS} events, so the model stays as it is."
         )
         return None
-    display.tell("The worker trains a challenger on them, which must beat the serving champion on held-out events.")
+    display.tell("The worker trains a challenger on them, which must beat the serving champion on the latest events.")
     refit = deployment.await_refit()
     display.show_refit(refit)
     return refit

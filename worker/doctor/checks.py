@@ -11,6 +11,7 @@ from worker.doctor.forecast import forecast
 from worker.doctor.kafka import check_kafka
 from worker.doctor.model import check_device, check_model, check_sample
 from worker.doctor.redis import check_redis
+from worker.doctor.serving import check_serving
 from worker.doctor.traffic import SHORTEST_MS, EventRate, InputTraffic
 from worker.settings import SchemaRegistrySettings, Settings
 from worker.text import percent
@@ -30,7 +31,7 @@ def run_checks(settings: Settings, source: str, events_per_day: int | None) -> l
         registry = pool.submit(_check_registry, of_registry, settings.schema_registry)
         device = check_device(of_device, settings)
     layout, traffic = kafka.result() or (None, None)
-    can_decode, model, events = registry.result(), None, None
+    can_decode, model, events, alerted = registry.result(), None, None, None
 
     with of_model.caught():
         if redis.result():
@@ -43,13 +44,15 @@ def run_checks(settings: Settings, source: str, events_per_day: int | None) -> l
             of_model.skip("no events can be had to try it on")
         if model and model.detector.schema.behaviour:
             check_behaviour(of_model, settings, model.detector.schema, layout, events)
+        if model and layout and settings.topics.scored in layout.existing:
+            alerted = check_serving(of_model, settings, model)
 
     measured = traffic.rate if traffic else None
     if rate := EventRate(events_per_day) if events_per_day else measured:
-        forecast(of_forecast, settings, rate, model, events, layout)
+        forecast(of_forecast, settings, rate, model, events, layout, alerted)
     else:
         if model:
-            share = percent(model.detector.description.calibration.alert_rate)
+            share = percent(model.detector.description.calibration.alert_rate if alerted is None else alerted)
             of_forecast.ok(f"the serving model alerts on {share} of events")
         of_forecast.skip(
             f"the rate of {settings.topics.input} cannot be measured{_why(traffic)}; give --events-per-day"

@@ -32,7 +32,9 @@ def forecast(
     model: Model | None,
     events: Events | None,
     layout: TopicLayout | None,
+    alerted: float | None,
 ) -> None:
+    """`alerted` is the share of the latest events that raised an alert, if that is known."""
     source = f"measured over {duration(rate.seconds)} of {settings.topics.input}" if rate.seconds else "as given"
     section.ok(f"{rate.per_day:,.0f} events a day, {source}")
     if rate.seconds and rate.seconds < 86_400:
@@ -48,7 +50,7 @@ def forecast(
 
     description = model.detector.description
     share, budget = (
-        description.calibration.alert_rate,
+        description.calibration.alert_rate if alerted is None else alerted,
         wanted or stated_budget(settings.alerts, description.calibration.budget).rate,
     )
     section.ok(f"the serving model will raise {_alerts(share, rate)}")

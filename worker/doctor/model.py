@@ -56,6 +56,8 @@ def check_model(section: Findings, settings: Settings, device: str) -> Model | N
         section.fail(f"{error}; publish a sound copy, or run `crad models rollback`")
         return None
     section.ok(f"{version} loads, and reads {counted(len(model.detector.schema.inputs), 'field')}")
+    if failed := catalogue.failed:
+        section.warn(f"{failed.version} was rolled back automatically: {failed.failed_probation}")
     if catalogue.awaiting:
         section.warn(f"{catalogue.awaiting} waits for approval; run `crad models publish {catalogue.awaiting}`")
     return model

@@ -1,4 +1,4 @@
-"""A fixed hash of event ids. The index, the sample and the hold-out rest on it, so it must never change."""
+"""A fixed hash of event ids. The index and the sample rest on it, so it must never change."""
 
 from collections.abc import Iterable
 
@@ -8,7 +8,6 @@ from numpy.typing import NDArray
 from crad_models.features import Texts
 from worker.compiled import Hashes
 
-_HELD_OUT_ONE_IN = 4
 _FILTER_BITS = 20
 
 
@@ -28,11 +27,6 @@ def hash_ids(ids: Texts) -> Hashes:
 
 def hash_texts(ids: Iterable[str]) -> Hashes:
     return hash_ids(np.array([each.encode() for each in ids], np.bytes_))
-
-
-def is_held_out(hashes: Hashes) -> NDArray[np.bool_]:
-    """No refit ever trains on these events, with or without a label."""
-    return np.asarray(hashes % _HELD_OUT_ONE_IN == 0)
 
 
 def draws(hashes: Hashes) -> NDArray[np.float64]:

@@ -11,6 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from crad_models.features import Features, Schema, Texts
+from worker.events.times import Times
 from worker.versioning import DamagedError, Versioned, read_stored
 
 _RECORD_OVERHEAD, _COLUMN_OVERHEAD = 1024, 32  # Upper bounds on all but names and values.
@@ -47,7 +48,7 @@ class Column(msgspec.Struct, array_like=True):
 
 @dataclass(frozen=True)
 class Rows:
-    """Scored events, by column. `facts` has at least event_id, timestamp, score and kind."""
+    """Scored events, by column. `facts` has at least event_id, timestamp, score and kind, and once read back, time."""
 
     facts: Arrays
     features: Arrays
@@ -68,6 +69,11 @@ class Rows:
         return self.facts["event_id"]
 
     @property
+    def times(self) -> Times:
+        """The events' own, or else Kafka's."""
+        return self.facts["time"]
+
+    @property
     def layout(self) -> frozenset[tuple[str, bool]]:
         """Each field's name, and whether it is a number."""
         return frozenset((name, column.dtype.kind == "f") for name, column in self.features.items())
@@ -83,9 +89,7 @@ class Rows:
         return {name.removeprefix(ENTITY): int(column[row]) for name, column in found}
 
     def as_features(self, schema: Schema) -> Features:
-        numbers = np.array([self.features[name] for name in schema.numbers], np.float32)
-        categories = tuple(self.features[name] for name in schema.categories)
-        return Features(numbers.reshape(len(schema.numbers), len(self)).T, categories)
+        return features_of(self.features, schema)
 
     def pieces(self, size_limit: int) -> Iterator[tuple[dict[str, Column], dict[str, Column]]]:
         """The facts and features of as few records as fit within the size limit."""
@@ -110,11 +114,19 @@ class StoredRows(Versioned):
         lengths = {len(column) for column in (*facts.values(), *features.values())}
         if kinds != _FACTS or len(lengths) > 1 or any(column.dtype.kind not in "fS" for column in features.values()):
             raise DamagedError("the columns of a feature log record do not fit together")
-        return Rows(facts, features)
+        return Rows(facts | {"time": self._times(facts["timestamp"])}, features)
+
+    def _times(self, timestamps: NDArray[np.int64]) -> Times:
+        """A clock that runs ahead must not make its events the latest for good."""
+        own = self.events["time"].array() if "time" in self.events else timestamps
+        if own.dtype.kind not in "fi" or len(own) != len(timestamps):
+            raise DamagedError("the times of a feature log record do not fit its events")
+        scored_at = 1000 * self.scored_at.timestamp()
+        return np.minimum(np.where(np.isnan(own), np.where(timestamps > 0, timestamps, scored_at), own), scored_at)
 
 
 class ScoredBatch(StoredRows):
-    """`events` has event_id, partition, offset, timestamp, score, novelty, risk and kind.
+    """`events` has event_id, partition, offset, timestamp, score, novelty, risk, kind and, with a time field, time.
 
     For each field that confirmed frauds are counted for, it also has `entity:FIELD`, a keyed hash of the value.
     """
@@ -131,6 +143,12 @@ class ScoredBatch(StoredRows):
 
 def layout_of(schema: Schema) -> frozenset[tuple[str, bool]]:
     return frozenset((name, name in schema.numbers) for name in schema.fields)
+
+
+def features_of(columns: Arrays, schema: Schema) -> Features:
+    numbers = np.array([columns[name] for name in schema.numbers], np.float32)
+    categories = tuple(columns[name] for name in schema.categories)
+    return Features(numbers.reshape(len(schema.numbers), len(columns[schema.fields[0]])).T, categories)
 
 
 def by_name(schema: Schema, features: Features) -> Arrays:

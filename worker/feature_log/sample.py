@@ -88,18 +88,18 @@ def gather_sample(pages: Iterable[SamplePage], settings: Settings, schema: Schem
     for page in _current(pages, settings):
         if layout <= (rows := page.rows()).layout:
             share = min(share, page.share)
-            # The producer's clock orders events best, but one that runs ahead must not make them all recent.
-            times = np.minimum(rows.facts["timestamp"], round(page.scored_at.timestamp() * 1000))
-            rows = Rows(rows.facts | {"timestamp": times}, {name: rows.features[name] for name in schema.fields})
+            rows = Rows(rows.facts, {name: rows.features[name] for name in schema.fields})
             parts.append(rows[draws(hash_ids(rows.ids)) < share])
             held += len(parts[-1])
             if held > 1.25 * size:
                 rows, share = _thinned(parts, share, size)
                 parts, held = [rows], len(rows)
-    if not parts:
-        return None
+    return uniform_sample(parts, size, share) if parts else None
+
+
+def uniform_sample(parts: list[Rows], size: int, share: float = 1) -> Rows:
     rows, _ = _thinned(parts, share, size)
-    return rows[np.argsort(rows.facts["timestamp"], kind="stable")]
+    return rows[np.lexsort((rows.facts["timestamp"], rows.times))]
 
 
 def events_behind(sample: Rows) -> float:

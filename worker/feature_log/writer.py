@@ -63,6 +63,7 @@ def scored_rows(schema: Schema, events: Events, scores: Scores) -> Rows:
         "partition": table[:, PARTITION].astype("<i4"),
         "offset": table[:, OFFSET].astype("<i8"),
         "timestamp": table[:, TIMESTAMP].astype("<i8"),
+        **({} if events.times is None else {"time": events.times}),
         **vars(scores),
         **{ENTITY + name: hashes for name, hashes in events.entities.items()},
     }

@@ -12,8 +12,7 @@ from msgspec.structs import replace
 from worker.feature_log.id_hash import HashFilter, hash_texts
 from worker.feature_log.reader import FeatureLogReader, LoggedEvents
 from worker.feedback.ledger import Ledger
-from worker.feedback.reading import values_at
-from worker.feedback.verdict import Verdict, merge_verdicts
+from worker.feedback.verdict import Verdict, event_parts, merge_verdicts
 from worker.settings import LabelSettings
 
 _BATCH = 2000
@@ -35,13 +34,15 @@ class Join:
     def add(self, verdicts: list[Verdict]) -> int:
         """Stores them, and says how many changed what was known."""
         known, news = self._ledger.get([each.event_id for each in verdicts]), 0
-        changes: dict[str, Verdict] = {}
+        changes: dict[str, Verdict | None] = {}
         for heard in verdicts:
-            if stored := merge_verdicts(changes.get(heard.event_id) or known.get(heard.event_id), heard):
+            before = changes.get(heard.event_id, known.get(heard.event_id))
+            if (stored := merge_verdicts(before, heard)) is not before:
                 changes[heard.event_id] = stored
                 news += 1
         self._write(changes)
-        self._tell(it for each, it in changes.items() if it.stage == "joined" and it.label != known[each].label)
+        joined = (each for each in changes.values() if each and each.stage == "joined")
+        self._tell(each for each in joined if each.label != known[each.event_id].label)
         return news
 
     def match(self, scored: Iterable[LoggedEvents]) -> None:
@@ -52,11 +53,7 @@ class Join:
             for row in self._wanted.among(hashes).tolist():
                 event_id = rows.ids[row].decode(errors="replace")
                 if event_id in self.unsearched or event_id in self._unmatched:
-                    found[event_id] = {
-                        "values": values_at(rows.features, row),
-                        "alerted": bool(rows.facts["kind"][row]),
-                        "entities": rows.entities(row),
-                    }
+                    found[event_id] = event_parts(rows, row)
             if len(found) >= _BATCH:
                 self._join(found)
                 found = {}

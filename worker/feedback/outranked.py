@@ -1,4 +1,4 @@
-"""Finds the verdicts that the trainer will pass over, because another on the same event outranks them."""
+"""Tells what the trainer will make of verdicts, given those that it has on the same events."""
 
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from contextlib import suppress
@@ -37,7 +37,24 @@ class Outranked(NamedTuple):
 
 
 def find_outranked(settings: Settings, messages: Sequence[Feedback]) -> Outranked:
-    """Call it before they are sent. Earlier verdicts are read in the order that they travel, so none slips by."""
+    """Call it before they are sent."""
+    (earlier, unchecked), now = _earlier(settings, messages), datetime.now(UTC)
+    given = _standing(as_verdict(each, 0, now) for each in messages if str(each.event_id) in earlier)
+    lost = (each for each, it in given.items() if it.rank < earlier[each].rank and it.label != earlier[each].label)
+    return Outranked({each: earlier[each] for each in lost}, unchecked)
+
+
+def count_undone(settings: Settings, messages: Sequence[Feedback]) -> int:
+    """How many verdicts these would take back. Raises if that cannot be told."""
+    (earlier, unchecked), now = _earlier(settings, messages), datetime.now(UTC)
+    if unchecked:
+        raise CradError(unchecked[0])
+    pairs = ((earlier.get(str(each.event_id)), as_verdict(each, 0, now)) for each in messages)
+    return sum(merge_verdicts(known, heard) is not known for known, heard in pairs)
+
+
+def _earlier(settings: Settings, messages: Sequence[Feedback]) -> tuple[dict[str, Verdict], list[str]]:
+    """Verdicts are read in the order that they travel, so none slips by."""
     ids = {str(each.event_id) for each in messages}
     waiting: list[Verdict] = []
     stored: dict[str, Verdict | None] = {}
@@ -59,18 +76,14 @@ def find_outranked(settings: Settings, messages: Sequence[Feedback]) -> Outranke
                 stored |= _from_labels(labels, labels.since(position), ids)
         except CradError as error:
             unchecked.append(str(error))
-
-    earlier, now = _standing([*filter(None, stored.values()), *waiting]), datetime.now(UTC)
-    given = _standing(as_verdict(each, 0, now) for each in messages if str(each.event_id) in earlier)
-    lost = (each for each, it in given.items() if it.rank < earlier[each].rank and it.label != earlier[each].label)
-    return Outranked({each: earlier[each] for each in lost}, unchecked)
+    return _standing([*filter(None, stored.values()), *waiting]), unchecked
 
 
 def _standing(verdicts: Iterable[Verdict]) -> dict[str, Verdict]:
-    standing: dict[str, Verdict] = {}
+    standing: dict[str, Verdict | None] = {}
     for each in verdicts:
-        standing[each.event_id] = merge_verdicts(standing.get(each.event_id), each) or standing[each.event_id]
-    return standing
+        standing[each.event_id] = merge_verdicts(standing.get(each.event_id), each)
+    return {event_id: each for event_id, each in standing.items() if each}
 
 
 def _waiting(feedback: TopicReader, spans: dict[int, range], ids: Collection[str]) -> Iterator[Verdict]:

@@ -14,20 +14,13 @@ from worker.events.cards import mask_value
 from worker.events.paths import UNREADABLE_JSON
 from worker.events.records import OFFSET, Fault, Refusal, Source, records_of
 from worker.events.times import from_texts
-from worker.feature_log.records import Arrays, by_name
+from worker.feature_log.records import by_name
 from worker.feedback.message import Feedback
-from worker.feedback.verdict import Values, Verdict
+from worker.feedback.verdict import Verdict, values_at
 
 CLOCK_SLACK = timedelta(days=2)
 
 _decode = msgspec.json.Decoder(Feedback).decode
-
-
-def values_at(columns: Arrays, row: int) -> Values:
-    return {
-        name: float(column[row]) if column.dtype.kind == "f" else column[row].decode(errors="replace")
-        for name, column in columns.items()
-    }
 
 
 def read_feedback(
@@ -58,7 +51,10 @@ def read_feedback(
         missing = decoded.events.features.missing()[:, own]
         whole = missing.mean(axis=1) < 0.5  # A few fields, sent as a reminder, are no event.
         for index in whole.nonzero()[0].tolist():
-            verdicts[decoded.events.records.table[index, OFFSET]].values = values_at(columns, index)
+            verdict, times = verdicts[decoded.events.records.table[index, OFFSET]], decoded.events.times
+            verdict.values = values_at(columns, index)
+            if times is not None and 0 < times[index] <= 1000 * now.timestamp():
+                verdict.event_time = datetime.fromtimestamp(times[index] / 1000, UTC)
         for refusal in decoded.refusals:
             if refusal.fault is not Fault.NO_FEATURES:
                 faults[refusal.source.offset] = refusal.fault, f"in `event`, {refusal.reason}; only the verdict is kept"
@@ -81,6 +77,8 @@ def as_verdict(feedback: Feedback, sent_ms: int, now: datetime) -> Verdict:
         labelled_at=labelled_at,
         event_time=_time("event_time", feedback.event_time),
         changed_at=now,
+        batch=feedback.batch,
+        undo=feedback.undo,
     )
 
 

@@ -138,6 +138,9 @@ class LabelStore:
                 transaction.zcard(self._sets[name])
             return dict(zip(SETS, transaction.execute(), strict=True))
 
+    def labels(self) -> list[Verdict]:
+        return [verdict for label in LABELS for verdict in self.verdicts(label)]
+
     def changed_since(self, time: datetime) -> int:
         """How many labels were joined or corrected."""
         with self._storage.client() as client:

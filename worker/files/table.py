@@ -67,6 +67,9 @@ class Table:
     def take(self, rows: pl.Series) -> Table:
         return replace(self, frame=self.frame[rows], places=self.places.gather(rows))
 
+    def with_column(self, column: pl.Expr) -> Table:
+        return replace(self, frame=self.frame.with_columns(column))
+
     def find(self, name: str) -> str | None:
         """The column with this name, or else the only one that differs from it just in case and word breaks."""
         if name in self.frame.schema:

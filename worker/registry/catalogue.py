@@ -1,6 +1,6 @@
 """Which models exist, which one serves, and what each refit came to. No IO."""
 
-from datetime import UTC, datetime
+from datetime import UTC, datetime, timedelta
 from typing import Literal
 
 import msgspec
@@ -9,16 +9,24 @@ from worker.errors import CradError
 from worker.versioning import Versioned
 
 _MOST_REFITS = 100
+_PROBATION = timedelta(days=7)  # So that it meets every day of the week.
 
 Origin = Literal["file", "refit", "cold start"]
 RefitOutcome = Literal["promoted", "awaiting approval", "kept", "refused", "failed"]
 
 
 class ModelEntry(msgspec.Struct):
+    """One that was promoted automatically has the `alert_rate` that it is held to while on probation.
+
+    `failed_probation` says why it was rolled back automatically.
+    """
+
     version: str
     origin: Origin
     stored_at: datetime
     rolled_back: bool = False
+    alert_rate: float | None = None
+    failed_probation: str | None = None
 
 
 class Figure(msgspec.Struct, array_like=True):
@@ -40,6 +48,11 @@ class RefitRecord(msgspec.Struct):
     figures: list[Figure] = []
 
 
+class Shadow(msgspec.Struct):
+    version: str
+    since: datetime
+
+
 class Catalogue(Versioned):
     """Lists run from old to new. The last of `served` is serving, and a rollback goes to the one before it.
 
@@ -52,6 +65,7 @@ class Catalogue(Versioned):
     served: list[str] = msgspec.field(default_factory=list)
     held: bool = False
     refits: list[RefitRecord] = msgspec.field(default_factory=list)
+    shadow: Shadow | None = None
 
     @property
     def serving(self) -> str | None:
@@ -59,11 +73,24 @@ class Catalogue(Versioned):
 
     @property
     def awaiting(self) -> str | None:
-        """The newest model, if it passed the gate against the serving one and waits for a person."""
+        """The newest challenger that passed the gate against the serving model, and waits for a person."""
         passed = (each for each in self.refits if each.outcome == "awaiting approval" and each.champion == self.serving)
-        newest = self.models[-1] if self.models else None
-        waits = newest and not newest.rolled_back and newest.version in {each.challenger for each in passed}
-        return newest.version if newest and waits else None
+        newest = next((each.challenger for each in reversed(list(passed))), None)
+        return newest if any(each.version == newest and not each.rolled_back for each in self.models) else None
+
+    @property
+    def failed(self) -> ModelEntry | None:
+        """A model that was rolled back automatically, until a newer one serves."""
+        since = self.entry(self.serving).stored_at if self.serving else None
+        return next(
+            (each for each in self.models[::-1] if each.failed_probation and since and each.stored_at > since), None
+        )
+
+    def probation_rate(self, now: datetime) -> float | None:
+        """The share of events that the serving model is expected to alert on, if it is on probation."""
+        if len(self.served) < 2 or now - (entry := self.entry(self.served[-1])).stored_at > _PROBATION:
+            return None
+        return entry.alert_rate
 
     def entry(self, version: str) -> ModelEntry:
         for entry in self.models:
@@ -71,18 +98,48 @@ class Catalogue(Versioned):
                 return entry
         raise CradError(f"there is no model {version}; `crad models list` shows those that are stored")
 
-    def add(self, version: str, origin: Origin) -> None:
+    def add(self, version: str, origin: Origin, now: datetime | None = None) -> None:
         if all(entry.version != version for entry in self.models):
-            self.models.append(ModelEntry(version, origin, datetime.now(UTC)))
+            self.models.append(ModelEntry(version, origin, now or datetime.now(UTC)))
 
-    def serve(self, version: str) -> None:
-        self.entry(version).rolled_back = self.held = False
+    def serve(self, version: str, probation_rate: float | None = None) -> None:
+        entry = self.entry(version)
+        entry.rolled_back = self.held = False
+        entry.alert_rate, entry.failed_probation = probation_rate, None
         self.served = [each for each in self.served if each != version] + [version]
+        if self.shadow and self.shadow.version == version:
+            self.shadow = None
 
-    def roll_back(self) -> None:
+    def start_shadow(self, version: str) -> None:
+        if version == self.serving:
+            raise CradError(f"model {version} is serving, so it cannot be its own shadow")
+        self.add(version, "file")
+        self.shadow = Shadow(version, datetime.now(UTC))
+
+    def end_shadow(self) -> None:
+        if not self.shadow:
+            raise CradError("there is no shadow")
+        self.shadow = None
+
+    def conclude(self, record: RefitRecord, alert_rate: float, manual: bool, now: datetime) -> None:
+        """Keeps a refit's challenger, whatever the verdict, and serves one that passed unless a person has the say."""
+        assert record.challenger
+        self.add(record.challenger, "refit", now)
+        if record.outcome == "promoted" and self.serving != record.champion:
+            record.outcome, record.reason = "kept", "another model was published while it trained"
+        elif record.outcome == "promoted" and (self.held or manual):
+            record.outcome = "awaiting approval"
+        elif record.outcome == "promoted":
+            self.serve(record.challenger, alert_rate)
+        self.refits.append(record)
+
+    def roll_back(self, failed_probation: str | None = None) -> None:
+        """With no reason it is a person's decision, which no refit may undo."""
         if len(self.served) < 2:
             raise CradError("no model served before this one, so there is nothing to go back to")
-        self.entry(self.served.pop()).rolled_back = self.held = True
+        entry = self.entry(self.served.pop())
+        entry.rolled_back, entry.failed_probation, self.held = True, failed_probation, self.held or not failed_probation
+        self.entry(self.served[-1]).alert_rate = None
 
     def absorb(self, older: Catalogue) -> None:
         """Takes in what only the older one has, as it does if Redis lost data and someone then published."""
@@ -93,12 +150,25 @@ class Catalogue(Versioned):
         self.refits = [refits[started] for started in sorted(refits)]
 
     def prune(self, keep: int | None) -> None:
-        """Models that served are kept before those that only waited, since a rollback needs them. None keeps all."""
+        """Half of those kept are the last that served, for rollbacks, and the rest the newest. None keeps all."""
         del self.refits[:-_MOST_REFITS]
         if keep is None:
             return
-        newest_first = [*self.served[-2:], *(entry.version for entry in self.models[::-1][:1]), *self.served[::-1]]
-        newest_first += [entry.version for entry in reversed(self.models)]
-        kept = list(dict.fromkeys(newest_first))[: max(keep, len(set(newest_first[:3])))]
+        newest_first = [entry.version for entry in reversed(self.models)]
+        needed = dict.fromkeys(
+            filter(
+                None,
+                (
+                    *self.served[-2:],
+                    *newest_first[:1],
+                    self.awaiting,
+                    self.failed and self.failed.version,
+                    self.shadow and self.shadow.version,
+                ),
+            )
+        )
+        kept = list(needed | dict.fromkeys([*self.served[: -keep // 2 - 1 : -1], *newest_first]))[
+            : max(keep, len(needed))
+        ]
         self.models = [entry for entry in self.models if entry.version in kept]
         self.served = [version for version in self.served if version in kept]

@@ -95,7 +95,7 @@ class RefitSettings(Section):
     on_drift: float = Field(default=0.25, ge=0)
     pause_minutes: float = Field(default=60, ge=0, le=1_000_000)
     timeout_minutes: float = Field(default=60, gt=0, le=10_000)
-    window_days: Days = 30
+    window_days: Days = 120
     sample_events: int = Field(default=200_000, ge=1000, le=2_000_000)
     promotion: Literal["auto", "manual"] = "auto"
     cold_start: bool = True

@@ -113,9 +113,13 @@ class OfTrainer:
     labels = Metric(Gauge, "crad_labels", "Verdicts in Redis; `new` ones are being looked up", (SET,))
     drift = Metric(Gauge, "crad_feature_drift", "The population stability index of a field", (FIELD,))
     score_drift = Metric(Gauge, "crad_score_drift", "The population stability index of the score")
+    alert_drift = Metric(
+        Gauge, "crad_alert_drift_ratio", "The latest alerts, over those that the cut-offs were set for"
+    )
     refits = Metric(Counter, "crad_refits_total", "Refits, by the gate's verdict", (OUTCOME,))
     refitting = Metric(Gauge, "crad_refit_running", "1 while a refit that this replica started runs")
     awaiting = Metric(Gauge, "crad_model_awaiting_approval", "1 while a model that passed the gate waits")
+    rolled_back = Metric(Gauge, "crad_model_rolled_back", "1 after an automatic rollback, until a newer model serves")
     model_stored = Metric(
         Gauge,
         "crad_model_stored_timestamp_seconds",

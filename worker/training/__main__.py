@@ -16,6 +16,7 @@ from worker.settings import Settings
 from worker.telemetry.logs import start_service_log
 from worker.training.child import GRACE_SECONDS, TaskRequest
 lazy from worker.training.cold_start import cold_start
+lazy from worker.training.probation_check import check_probation
 lazy from worker.training.refit import refit
 lazy from worker.training.trainer import Trainer
 
@@ -45,6 +46,8 @@ def _perform(request: TaskRequest, settings: Settings) -> None:
     os.nice(_NICENESS)
     if request.task == "cold start":
         cold_start(settings)
+    elif request.task == "probation check":
+        check_probation(settings)
     else:
         seed = secrets.randbelow(2**16)
         record = refit(settings, request.trigger, seed, lambda done: None)

@@ -1,59 +1,152 @@
-"""Trains a challenger outside surges of alerts, and puts it before the gate. No IO."""
+"""Trains a challenger on the earlier events, and puts it before the gate on the latest. No IO."""
+
+import logging
+from datetime import datetime
+from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 
-from crad_models import AlertBudget, Detector, fit_detector
-from crad_models.features import Floats, Mask
+from crad_models import AlertBudget, Detector, Features, Label, Recipe, fit_detector
+from crad_models.description import Description
+from crad_models.features import Mask
+from crad_models.fitting import recalibrated
 from crad_models.recipe.options import Progress
+from worker.errors import CradError
+from worker.feature_log.records import Rows
+from worker.feature_log.sample import events_behind
+from worker.policy.budget import daily_budget, stated_budget
+from worker.registry.catalogue import Figure, RefitRecord
+from worker.settings import AlertSettings
+from worker.training.comparison import Comparison
 from worker.training.dataset import RefitDataset
-from worker.training.gate import Gate, GateDecision
-from worker.training.hold_out import FraudGroups, HoldOutScores
+from worker.training.gate import GateDecision, has_collapsed, judge
+from worker.training.surges import find_periods
+from worker.training.training_set import training_set
 
-_WORTH_A_SECOND_FIT = 0.02
-_MOST_STRETCHES = 60
-_ALERTS_A_STRETCH = 10
-_SURGE = 2
+log = logging.getLogger(__name__)
+
+_RECIPE = Recipe(effort=0.5)  # Refits come often, and share a machine with scorers.
+_JUDGED_SHARE = 1 / 3
+_OFF_BUDGET = 1.2
+
+
+class Trial(NamedTuple):
+    """`alert_rate` is the most that the challenger is expected to alert on: its budget, or more in a wave of fraud."""
+
+    challenger: Detector
+    decision: GateDecision
+    figures: list[Figure]
+    alert_rate: float
+
+    def record(self, started: datetime, trigger: str, champion: str, challenger: str) -> RefitRecord:
+        outcome = "promoted" if self.decision.outcome == "passed" else self.decision.outcome
+        return RefitRecord(started, trigger, outcome, self.decision.reason, champion, challenger, self.figures)
 
 
 def train_challenger(
-    champion: Detector, dataset: RefitDataset, budget: AlertBudget, seed: int, progress: Progress
-) -> tuple[Detector, GateDecision]:
-    def calm_for(detector: Detector) -> Mask:
-        return outside_surges(detector.score(dataset.traffic).score, budget.rate)
+    champion: Detector,
+    dataset: RefitDataset,
+    budget: AlertBudget,
+    seed: int,
+    progress: Progress,
+    recipe: Recipe = _RECIPE,
+) -> Trial:
+    """If the champion stays although its alert rate is off, it is the challenger itself, with new cut-offs."""
+    scores = champion.score(dataset.features)
+    periods = find_periods(dataset, scores, budget.rate)
+    normal, dataset = dataset[periods.normal], dataset[~periods.faulty]
+    earlier, latest = dataset[: (cut := _first_judged(dataset, champion.description))], dataset[cut:]
 
-    def fit(within: Mask) -> Detector:
-        features, labels, traffic = dataset.training_set(within)
-        fitted = fit_detector(
-            champion.schema,
-            features,
-            labels,
-            traffic=traffic,
-            budget=budget,
-            seed=seed,
-            device=champion.device.type,
-            progress=progress,
+    def calibrated(detector: Detector) -> Detector:
+        return recalibrated(detector, normal.features, normal.labels, normal.times, budget)
+
+    def trial(challenger: Detector, decision: GateDecision) -> Trial:
+        compared = compare(challenger)
+        alerts = compared.challenger.alert[latest.sampled]
+        return Trial(challenger, decision, compared.figures(), max(budget.rate, alerts.sum() / max(1, len(alerts))))
+
+    def compare(challenger: Detector) -> Comparison:
+        both = (each.score(latest.features) for each in (champion, challenger))
+        return Comparison.of(latest, earlier, next(both), next(both), budget.rate)
+
+    challenger = calibrated(_fit(champion, earlier, budget, seed, progress, recipe))
+    if has_collapsed(challenger.score(normal.features).score, budget.rate):
+        return trial(challenger, GateDecision("refused", "it has collapsed: it gives all traffic about one score"))
+    off_budget = _off_budget(scores.alert[periods.normal], budget.rate)
+    first_fraud = challenger.description.training.fraud and not champion.description.training.fraud
+    stale = "the champion knew no fraud" if first_fraud else off_budget
+    known = _known_before(champion.description, earlier)
+    decision = judge(
+        compare(challenger), budget.rate, challenger.score(known).alert[champion.score(known).alert], stale
+    )
+    if decision.outcome == "kept" and off_budget:
+        return trial(
+            calibrated(champion), GateDecision("passed", f"it is the champion with new cut-offs: {off_budget}")
         )
-        # Labels from feedback stay out of the model's examples: they can be corrected, and some are held out.
-        description = fitted.description.model_copy(update={"examples": champion.description.examples})
-        return Detector(description, fitted.networks, fitted.device)
-
-    ordinary = calm_for(champion)
-    challenger = fit(ordinary)
-    narrower = ordinary & calm_for(challenger)  # It can see a surge of a kind that the champion does not know.
-    if narrower.sum() < (1 - _WORTH_A_SECOND_FIT) * ordinary.sum() and narrower.any():
-        ordinary, challenger = narrower, fit(narrower)
-    both = (HoldOutScores.of(detector, dataset, ordinary) for detector in (champion, challenger))
-    return challenger, Gate(next(both), next(both), FraudGroups.of(dataset), budget.rate).rule()
+    return trial(challenger, decision)
 
 
-def outside_surges(score: Floats, rate: float) -> NDArray[np.bool_]:
-    """Which events, given in order of time, lie outside a surge of scores, which must not become the new normal.
+def refit_budget(settings: AlertSettings, champion: Description, sample: Rows | None = None) -> AlertBudget:
+    """The champion's, but for what the settings state. A worker with no config must not reset it to the default.
 
-    A change that fills half the window is no surge.
+    `per_day` counts only with a sample to measure traffic by.
     """
-    stretches = np.array_split(score, int(np.clip(len(score) * rate / _ALERTS_A_STRETCH, 1, _MOST_STRETCHES)))
-    usual_cutoff = np.median([np.quantile(stretch, 1 - rate) for stretch in stretches])
-    sizes = np.array([len(stretch) for stretch in stretches])
-    above, expected = np.array([(stretch > usual_cutoff).sum() for stretch in stretches]), rate * sizes
-    return np.repeat(above <= _SURGE * expected + 3 * np.sqrt(expected), sizes)
+    budget = stated_budget(settings, champion.calibration.budget)
+    if not (settings.per_day and sample):
+        return budget
+    try:
+        return daily_budget(settings.per_day, budget, sample.times, events_behind(sample), "the feature log")
+    except CradError as error:
+        log.warning("this refit keeps the champion's budget of %.3g%% of traffic: %s", 100 * budget.rate, error)
+        return budget
+
+
+def _first_judged(dataset: RefitDataset, champion: Description) -> int:
+    """The latest share of the frauds that came after those that the champion learned from, and all events since."""
+    new = np.flatnonzero(dataset.is_fraud & (dataset.times > (champion.training.last_fraud or -np.inf)))
+    judged = round(_JUDGED_SHARE * len(new))
+    if not judged:
+        return len(dataset)
+    traffic = np.flatnonzero(dataset.sampled)
+    return int(max(new[-judged], traffic[round(_JUDGED_SHARE * len(traffic))]))
+
+
+def _fit(
+    champion: Detector, dataset: RefitDataset, budget: AlertBudget, seed: int, progress: Progress, recipe: Recipe
+) -> Detector:
+    """Labels from feedback stay out of the model's examples, since they can be corrected."""
+    before = champion.description
+    features, labels, times, unread = training_set(dataset, before, np.random.default_rng(seed))
+    fitted = fit_detector(
+        champion.schema,
+        features,
+        labels,
+        times=times,
+        traffic=labels == Label.UNLABELLED if (labels == Label.UNLABELLED).any() else None,
+        unread=unread,
+        budget=budget,
+        recipe=recipe,
+        seed=seed,
+        device=champion.device.type,
+        progress=progress,
+    )
+    frauds = times[(labels == Label.FRAUD) & ~np.isnan(times)]
+    changes = {
+        "examples": before.examples.model_copy(update={"baseline": before.examples.baseline or before.baseline}),
+        "training": fitted.description.training.model_copy(update={"last_fraud": max(frauds.tolist(), default=None)}),
+    }
+    return Detector(fitted.description.model_copy(update=changes), fitted.networks, fitted.device)
+
+
+def _known_before(champion: Description, dataset: RefitDataset) -> Features:
+    """The frauds of the champion's file, and those of the times that it learned from."""
+    examples, labels = champion.examples.rows()
+    learned = dataset.is_fraud & (dataset.times <= (champion.training.last_fraud or np.nan))
+    return Features.stacked([examples[labels == Label.FRAUD], dataset.features[learned]])
+
+
+def _off_budget(alerts: Mask, rate: float) -> str | None:
+    expected = rate * len(alerts)
+    if abs(alerts.sum() - expected) <= max((_OFF_BUDGET - 1) * expected, 3 * np.sqrt(expected)):
+        return None
+    return f"the champion alerts on {alerts.mean():.2%} of recent traffic, for a budget of {rate:.2%}"

@@ -13,7 +13,7 @@ from pydantic import SecretStr
 
 from worker.settings import Settings
 
-Task = Literal["trainer", "refit", "cold start"]
+Task = Literal["trainer", "refit", "cold start", "probation check"]
 
 GRACE_SECONDS = 4
 _REPORT_SECONDS = 0.4

@@ -21,6 +21,7 @@ from worker.stream.reader import TopicFollower
 from worker.telemetry.input_warnings import InputWarnings
 from worker.training.drift import Drift
 from worker.training.metrics import TrainerMetrics
+from worker.training.probation import AlertWindow
 
 log = logging.getLogger(__name__)
 
@@ -49,6 +50,7 @@ class Collector:
 
     def adopt(self, version: str, description: Description) -> None:
         self.version, self._schema, self.drift = version, description.event_schema, Drift(description)
+        self.alerts = AlertWindow()
         self._sample_size = sample_size(
             self._settings, stated_budget(self._settings.alerts, description.calibration.budget).rate
         )
@@ -99,7 +101,8 @@ class Collector:
             self._join.match(parts)
             for part in parts:
                 if part.model_version == self.version:
-                    self.drift.observe(part.rows, part.at)
+                    self.drift.observe(part.rows)
+                    self.alerts.observe(part.rows.facts["kind"] > 0)
             if time.monotonic() > deadline:
                 return False
         return True

@@ -1,76 +1,75 @@
-"""Sorts sampled traffic and labels into what a challenger learns from and what the gate judges on. No IO."""
+"""Puts sampled traffic and labelled events on one timeline, for a refit and the gate. No IO."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
-from datetime import datetime
-from typing import Any, NamedTuple
+from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from crad_models import Features, Label, Schema
-from crad_models.examples import Examples
 from crad_models.features import Labels, Mask
-from worker.compiled import Hashes
-from worker.feature_log.id_hash import hash_ids, hash_texts, is_held_out
-from worker.feature_log.records import Rows
+from worker.events.times import Times
+from worker.feature_log.id_hash import hash_ids, hash_texts
+from worker.feature_log.records import Rows, features_of
+from worker.feature_log.sample import events_behind
 from worker.feedback.verdict import Verdict
 
 
 @dataclass(frozen=True)
-class Labelled:
-    """`established` marks the labels from before the champion was made."""
-
-    features: Features
-    labels: Labels
-    hashes: Hashes
-    alerted: Mask
-    established: Mask
-
-    def __getitem__(self, rows: Mask) -> Labelled:
-        return Labelled(*(column[rows] for column in vars(self).values()))
-
-
-class TrainingSet(NamedTuple):
-    features: Features
-    labels: Labels
-    traffic: Mask
-
-
 class RefitDataset:
-    """`traffic` is in order of time. Held-out events are kept from training whether they have a label or not."""
+    """Each event once, in order of time. A label from before the traffic, or of no known time, is at minus infinity.
 
-    def __init__(
-        self, schema: Schema, sample: Rows, verdicts: Sequence[Verdict], examples: Examples, champion_made: datetime
-    ) -> None:
-        self.traffic = sample.as_features(schema)
-        self._hashes = hash_ids(sample.ids)
-        self.traffic_held_out = is_held_out(self._hashes)
-        self.examples = examples.rows()
-        labelled = _labelled(schema, sample, verdicts, champion_made)
-        held_out = is_held_out(labelled.hashes)
-        self.held_out, self._training = labelled[held_out], labelled[~held_out]
+    The `sampled` events are a uniform sample of traffic, labelled or not, and each stands for `weight` events.
+    `alerted` says which raised an alert when they were scored.
+    """
 
-    def training_set(self, calm: Mask) -> TrainingSet:
-        """A sampled event that has a label appears once, with it."""
-        usable = calm & ~self.traffic_held_out
-        pool = self.traffic[usable & ~np.isin(self._hashes, self._training.hashes)]
-        examples, their_labels = self.examples
-        return TrainingSet(
-            _stacked([pool, self._training.features, examples]),
-            np.concatenate([np.full(len(pool), Label.UNLABELLED, np.int8), self._training.labels, their_labels]),
-            np.concatenate(
-                [np.ones(len(pool), bool), np.isin(self._training.hashes, self._hashes[usable]), their_labels < 0]
-            ),
+    features: Features
+    times: Times
+    labels: Labels
+    alerted: Mask
+    sampled: Mask
+    weight: float
+
+    @classmethod
+    def of(cls, schema: Schema, sample: Rows, verdicts: Sequence[Verdict]) -> RefitDataset:
+        """`sample` is in order of time."""
+        places = {each: row for row, each in enumerate(hash_ids(sample.ids).tolist())}
+        labels, others = np.full(len(sample), Label.UNLABELLED, np.int8), []
+        for each, verdict in zip(hash_texts(each.event_id for each in verdicts).tolist(), verdicts, strict=True):
+            if each in places:
+                labels[places[each]] = Label[verdict.label.upper()]
+            else:
+                others.append(verdict)
+        features, others = _features_of(schema, others, sample)
+        times = np.array([1000 * each.event_time.timestamp() if each.event_time else -np.inf for each in others])
+        dataset = cls(
+            Features.stacked([sample.as_features(schema), features]),
+            np.concatenate([sample.times, np.where(times < sample.times[0], -np.inf, times)]),
+            np.concatenate([labels, np.array([Label[each.label.upper()] for each in others], np.int8)]),
+            np.concatenate([sample.facts["kind"] > 0, np.array([each.alerted for each in others], np.bool_)]),
+            np.arange(len(sample) + len(others)) < len(sample),
+            events_behind(sample) / len(sample),
         )
+        return dataset[np.argsort(dataset.times, kind="stable")]
+
+    def __len__(self) -> int:
+        return len(self.labels)
+
+    def __getitem__(self, rows: slice | NDArray[Any]) -> RefitDataset:
+        return replace(self, **{name: column[rows] for name, column in vars(self).items() if name != "weight"})
+
+    @property
+    def is_fraud(self) -> Mask:
+        return np.asarray(self.labels == Label.FRAUD)
+
+    @property
+    def weights(self) -> NDArray[np.float64]:
+        """How many events each row stands for. All labelled events are here."""
+        return np.where(self.labels == Label.UNLABELLED, self.weight, 1.0)
 
 
-def _stacked(parts: Sequence[Features]) -> Features:
-    categories = zip(*(part.categories for part in parts), strict=True)
-    return Features(np.concatenate([part.numbers for part in parts]), tuple(map(np.concatenate, categories)))
-
-
-def _labelled(schema: Schema, sample: Rows, verdicts: Sequence[Verdict], champion_made: datetime) -> Labelled:
+def _features_of(schema: Schema, verdicts: Sequence[Verdict], sample: Rows) -> tuple[Features, list[Verdict]]:
     """A label from an older schema serves if it has most of the fields.
 
     Each field that it lacks is taken from a random event. Left missing, it would be a sure sign of a label.
@@ -87,11 +86,4 @@ def _labelled(schema: Schema, sample: Rows, verdicts: Sequence[Verdict], champio
         cells = [values.get(name, other) for (_, values), other in zip(pairs, donors.features[name], strict=True)]
         texts = (cell.encode() if isinstance(cell, str) else cell for cell in cells)
         columns[name] = np.array(cells, np.float32) if kind is float else np.array(list(texts), np.bytes_)
-    usable = [verdict for verdict, _ in pairs]
-    return Labelled(
-        Rows(donors.facts, columns).as_features(schema),
-        np.array([Label[verdict.label.upper()] for verdict in usable], np.int8),
-        hash_texts(verdict.event_id for verdict in usable),
-        np.array([verdict.alerted for verdict in usable], np.bool_),
-        np.array([verdict.changed_at < champion_made for verdict in usable], np.bool_),
-    )
+    return features_of(columns, schema), [verdict for verdict, _ in pairs]

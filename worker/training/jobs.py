@@ -1,4 +1,4 @@
-"""Starts one fit at a time, in a process of its own, and notices when it fails or hangs."""
+"""Starts one task at a time, in a process of its own, and notices when it fails or hangs."""
 
 import logging
 import time
@@ -16,8 +16,10 @@ _REST_AFTER_FAILURE_SECONDS = 60
 
 
 class Jobs:
-    def __init__(self, settings: Settings, store: ModelStore) -> None:
-        self._settings = settings
+    """`rest_seconds` pass after each task that succeeds."""
+
+    def __init__(self, settings: Settings, store: ModelStore, rest_seconds: float = 0) -> None:
+        self._settings, self._rest_seconds = settings, rest_seconds
         self._store = store
         self._child: Child | None = None
         self._rest_until = 0.0
@@ -26,12 +28,14 @@ class Jobs:
     def running(self) -> bool:
         return self._child is not None
 
-    def start(self, task: Task, trigger: str) -> None:
-        if self._child is None and time.monotonic() >= self._rest_until:
+    def start(self, task: Task, trigger: str) -> bool:
+        """Says whether it could."""
+        if free := self._child is None and time.monotonic() >= self._rest_until:
             log.info("starting a %s: %s", task, trigger)
             self._task, self._trigger, self._started = task, trigger, datetime.now(UTC)
             self._deadline = time.monotonic() + 60 * self._settings.refit.timeout_minutes
             self._child = Child(task, self._settings, trigger)
+        return free
 
     def watch(self) -> None:
         if not (child := self._child):
@@ -39,6 +43,7 @@ class Jobs:
         if (status := child.process.poll()) is None and time.monotonic() < self._deadline:
             return
         self.close()
+        self._rest_until = time.monotonic() + self._rest_seconds
         with child.output:
             said = child.output.read().decode(errors="replace").strip()
         if status != 0:

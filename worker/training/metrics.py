@@ -26,6 +26,8 @@ class TrainerMetrics:
         self._labels = OfTrainer.labels.on(registry)
         self._drift = OfTrainer.drift.on(registry)
         self._score_drift = OfTrainer.score_drift.on(registry)
+        self._alert_drift = OfTrainer.alert_drift.on(registry)
+        self._rolled_back = OfTrainer.rolled_back.on(registry)
         self._counted: set[datetime] | None = None
 
     @contextmanager
@@ -35,7 +37,14 @@ class TrainerMetrics:
             yield
         finally:
             self._counted = None
-            for each in (self.leader, self._refitting, self._awaiting, self._score_drift):
+            for each in (
+                self.leader,
+                self._refitting,
+                self._awaiting,
+                self._rolled_back,
+                self._score_drift,
+                self._alert_drift,
+            ):
                 each.set(0)
             for each in (self._labels, self._drift, self._model_stored):
                 each.clear()
@@ -51,6 +60,7 @@ class TrainerMetrics:
         self._counted = {refit.started_at for refit in catalogue.refits}
         self._refitting.set(refitting)
         self._awaiting.set(catalogue.awaiting is not None)
+        self._rolled_back.set(catalogue.failed is not None)
         self._model_stored.clear()
         if serving := catalogue.serving:
             self._model_stored.labels(serving).set(catalogue.entry(serving).stored_at.timestamp())
@@ -61,6 +71,7 @@ class TrainerMetrics:
 
     def show_drift(self, indices: Indices) -> None:
         self._score_drift.set(indices.score)
+        self._alert_drift.set(indices.alerts)
         self._drift.clear()
         for field, index in indices.fields.items():
             self._drift.labels(field).set(index)

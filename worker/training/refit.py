@@ -6,25 +6,20 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from datetime import UTC, datetime
 
-import numpy as np
-
-from crad_models import AlertBudget, Detector, ModelError, dump_model, load_model
-from crad_models.description import Description
+from crad_models import Detector, ModelError, dump_model, load_model
 from crad_models.recipe.options import Progress
 from worker.errors import CradError
 from worker.feature_log.reader import sample_pages
-from worker.feature_log.records import Rows
-from worker.feature_log.sample import FEWEST_EVENTS, events_behind, gather_sample, sample_size
-from worker.feedback.store import LABELS, LabelStore
-from worker.policy.budget import daily_budget, stated_budget
+from worker.feature_log.sample import FEWEST_EVENTS, gather_sample, sample_size
+from worker.feedback.store import LabelStore
 from worker.registry.backup import Backup
-from worker.registry.catalogue import Catalogue, ModelEntry, RefitRecord
+from worker.registry.catalogue import RefitRecord
 from worker.registry.store import ModelStore
-from worker.settings import AlertSettings, Settings
+from worker.settings import Settings
 from worker.storage.connection import Storage
 from worker.storage.lease import Lease, training_lease
 from worker.training.catch_up import catch_up
-from worker.training.challenger import train_challenger
+from worker.training.challenger import Trial, refit_budget, train_challenger
 from worker.training.dataset import RefitDataset
 
 log = logging.getLogger(__name__)
@@ -39,66 +34,37 @@ def refit(settings: Settings, trigger: str, seed: int, progress: Progress) -> Re
         if not before.serving:
             raise CradError("no model is serving, so there is none to improve on; run `crad fit FILE --publish`")
         catch_up(settings)
-        record, files = _train_and_judge(settings, store, before.entry(before.serving), trigger, seed, progress)
-        passed = record.outcome == "promoted"
-
-        def conclude(catalogue: Catalogue) -> None:
-            if passed and catalogue.serving != record.champion:
-                record.outcome, record.reason = "kept", "another model was published while it trained"
-            elif passed and record.challenger:
-                catalogue.add(record.challenger, "refit")
-                if catalogue.held or settings.refit.promotion == "manual":
-                    record.outcome = "awaiting approval"
-                else:
-                    catalogue.serve(record.challenger)
-            catalogue.refits.append(record)
-
-        store.change(conclude, files, lease)
+        started, champion = datetime.now(UTC), before.serving
+        try:
+            trial = _train_and_judge(
+                settings, load_model(store.file(champion), settings.device).detector, seed, progress
+            )
+            version, data = as_file(trial.challenger)
+        except ModelError as error:
+            raise CradError(f"the refit failed: {error}") from error
+        record, manual = trial.record(started, trigger, champion, version), settings.refit.promotion == "manual"
+        store.change(
+            lambda it: it.conclude(record, trial.alert_rate, manual, datetime.now(UTC)), {version: data}, lease
+        )
     backup.reconcile()  # No worker may be running to copy the verdict.
     return record
 
 
-def _train_and_judge(
-    settings: Settings, store: ModelStore, serving: ModelEntry, trigger: str, seed: int, progress: Progress
-) -> tuple[RefitRecord, dict[str, bytes]]:
-    started = datetime.now(UTC)
-    try:
-        champion = load_model(store.file(serving.version), settings.device).detector
-        schema, size = champion.schema, sample_size(settings, refit_budget(settings.alerts, champion.description).rate)
-        sample = gather_sample(sample_pages(settings), settings, schema, size)
-        if sample is None or len(sample) < FEWEST_EVENTS:
-            raise CradError(
-                f"a refit needs {FEWEST_EVENTS} events scored with the serving model's fields in the last "
-                f"{settings.refit.window_days:g} days, and there are {len(sample or ())}; let `crad run` score more"
-            )
-        labels = LabelStore(Storage(settings.redis))
-        verdicts = [verdict for label in LABELS for verdict in labels.verdicts(label)]
-        dataset = RefitDataset(schema, sample, verdicts, champion.description.examples, serving.stored_at)
-        log.info("refitting on %d sampled events and %d labels, less the hold-out", len(sample), len(verdicts))
-        budget = refit_budget(settings.alerts, champion.description, sample)
-        challenger, decision = train_challenger(champion, dataset, budget, seed, progress)
-        version, data = as_file(challenger)
-    except ModelError as error:
-        raise CradError(f"the refit failed: {error}") from error
-    outcome = "promoted" if decision.outcome == "passed" else decision.outcome
-    record = RefitRecord(started, trigger, outcome, decision.reason, serving.version, version, decision.figures)
-    return record, {version: data}
-
-
-def refit_budget(settings: AlertSettings, champion: Description, sample: Rows | None = None) -> AlertBudget:
-    """The champion's, but for what the settings state. A worker with no config must not reset it to the default.
-
-    `per_day` counts only with a sample to measure traffic by.
-    """
-    budget = stated_budget(settings, champion.calibration.budget)
-    if not (settings.per_day and sample):
-        return budget
-    times = np.where(sample.facts["timestamp"] > 0, sample.facts["timestamp"], np.nan)
-    try:
-        return daily_budget(settings.per_day, budget, times, events_behind(sample), "the feature log")
-    except CradError as error:
-        log.warning("this refit keeps the champion's budget of %.3g%% of traffic: %s", 100 * budget.rate, error)
-        return budget
+def _train_and_judge(settings: Settings, champion: Detector, seed: int, progress: Progress) -> Trial:
+    size = sample_size(settings, refit_budget(settings.alerts, champion.description).rate)
+    sample = gather_sample(sample_pages(settings), settings, champion.schema, size)
+    if sample is None or len(sample) < FEWEST_EVENTS:
+        raise CradError(
+            f"a refit needs {FEWEST_EVENTS} events scored with the serving model's fields in the last "
+            f"{settings.refit.window_days:g} days, and there are {len(sample or ())}; let `crad run` score more"
+        )
+    verdicts = LabelStore(Storage(settings.redis)).labels()
+    log.info("refitting on %d sampled events and %d labels", len(sample), len(verdicts))
+    dataset, budget = (
+        RefitDataset.of(champion.schema, sample, verdicts),
+        refit_budget(settings.alerts, champion.description, sample),
+    )
+    return train_challenger(champion, dataset, budget, seed, progress)
 
 
 @contextmanager

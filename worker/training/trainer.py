@@ -20,6 +20,7 @@ from worker.telemetry.logs import ProblemLog
 from worker.training.catch_up import answering, collector_lease, follow_serving
 from worker.training.child import Reporter
 from worker.training.collector import Collector
+from worker.training.drift import Indices
 from worker.training.jobs import Jobs
 from worker.training.metrics import TrainerMetrics
 from worker.training.triggers import last_fit, trigger
@@ -27,6 +28,7 @@ from worker.training.triggers import last_fit, trigger
 log = logging.getLogger(__name__)
 
 _TURN_SECONDS = 0.5
+_REST_AFTER_CHECK_SECONDS = 30  # A wave of fraud keeps asking for checks.
 
 
 class Trainer:
@@ -38,6 +40,7 @@ class Trainer:
         self._last_read = Catalogue()
         self._backup = Backup(settings)
         self._jobs = Jobs(settings, self._store)
+        self._checks, self._check_due = Jobs(settings, self._store, _REST_AFTER_CHECK_SECONDS), False
         self._metrics = TrainerMetrics()
         self._problems = ProblemLog(log)
         self._reporter = Reporter(self._metrics.registry)
@@ -74,21 +77,28 @@ class Trainer:
                 if asked:
                     collector.finish()
             caught_up = collector.turn()
+            self._watch_probation(collector.alerts.ran_away(catalogue.probation_rate(datetime.now(UTC))))
             self._problems.problem = None
             self._metrics.leader.set(1)  # Only now: one that fails at every turn must not pass for a leader.
             self._metrics.show_models(catalogue, self._jobs.running)
             self._metrics.show_labels(collector.labels.counts())
             self._metrics.show_drift(drift := collector.drift.indices())
             if caught_up:
-                self._refit_if_due(collector.labels, drift.largest)
+                self._refit_if_due(collector.labels, drift)
                 time.sleep(_TURN_SECONDS)
+
+    def _watch_probation(self, ran_away: bool) -> None:
+        """Only a process that loads the earlier model can tell whether that would have alerted too."""
+        self._checks.watch()
+        if self._check_due or ran_away:
+            self._check_due = not self._checks.start("probation check", "the new model raises too many alerts")
 
     def _catalogue(self) -> Catalogue:
         if self._store.revision() != self._last_read.revision:
             self._last_read = self._store.catalogue()
         return self._last_read
 
-    def _refit_if_due(self, labels: LabelStore, drift: float) -> None:
+    def _refit_if_due(self, labels: LabelStore, drift: Indices) -> None:
         if self._jobs.running or self._training.is_taken():
             return
         catalogue = self._catalogue()  # Afresh: a refit may have ended since the turn began.

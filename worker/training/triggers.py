@@ -4,6 +4,8 @@ from datetime import UTC, datetime, timedelta
 
 from worker.registry.catalogue import Catalogue, RefitRecord
 from worker.settings import RefitSettings
+from worker.training.drift import Indices
+from worker.training.probation import RUNAWAY
 
 
 def last_fit(catalogue: Catalogue) -> datetime:
@@ -16,7 +18,9 @@ def _finished(catalogue: Catalogue) -> list[RefitRecord]:
     return [each for each in catalogue.refits if each.outcome != "failed"]
 
 
-def trigger(settings: RefitSettings, catalogue: Catalogue, new_labels: int, drift: float, now: datetime) -> str | None:
+def trigger(
+    settings: RefitSettings, catalogue: Catalogue, new_labels: int, drift: Indices, now: datetime
+) -> str | None:
     pause = timedelta(minutes=settings.pause_minutes)
     if not catalogue.serving or any(now - each.started_at < pause for each in catalogue.refits):
         return None
@@ -25,6 +29,7 @@ def trigger(settings: RefitSettings, catalogue: Catalogue, new_labels: int, drif
     quiet = now - max(last_fit(catalogue), catalogue.entry(catalogue.serving).stored_at)
     # If the gate keeps the champion, the drift stays. From then on the schedule and new labels have the say.
     tried = any(each.trigger == "drift" and each.champion == catalogue.serving for each in _finished(catalogue))
-    if 0 < settings.on_drift < drift and quiet >= pause and not tried:
+    drifted = drift.largest > settings.on_drift or drift.alerts > RUNAWAY
+    if settings.on_drift and drifted and quiet >= pause and not tried:
         return "drift"
     return "schedule" if settings.every_hours and quiet >= timedelta(hours=settings.every_hours) else None

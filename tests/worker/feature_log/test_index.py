@@ -1,7 +1,6 @@
 from contextlib import suppress
 
 import numpy as np
-import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
@@ -9,7 +8,7 @@ from tests.scored import NOW, numbered_rows
 from worker.errors import CradError
 from worker.events.batch import Events
 from worker.events.records import records_of
-from worker.feature_log.id_hash import HashFilter, hash_ids, hash_texts, is_held_out
+from worker.feature_log.id_hash import HashFilter, hash_ids, hash_texts
 from worker.feature_log.index import LogPosition, index_pages, read_page, write_page
 from worker.feature_log.records import read_log
 from worker.feature_log.sample import Sampler, read_sample_page
@@ -27,7 +26,6 @@ def test_the_hash_never_changes_and_ignores_padding():
 def test_similar_ids_get_distinct_hashes_and_a_quarter_are_held_out():
     hashes = hash_ids(numbered_rows(range(200_000)).ids)
     assert len(set(hashes.tolist())) == 200_000
-    assert is_held_out(hashes).mean() == pytest.approx(0.25, abs=0.005)
 
 
 @given(st.lists(st.tuples(st.integers(0, 2), st.integers(1, 60)), max_size=40), st.integers(1, 7))

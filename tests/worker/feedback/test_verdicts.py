@@ -34,7 +34,7 @@ def read(*messages):
 
 
 def settle(verdicts):
-    return reduce(lambda known, heard: merge_verdicts(known, heard) or known, verdicts, None)
+    return reduce(merge_verdicts, verdicts, None)
 
 
 def test_a_chargeback_outranks_analysts_and_else_the_later_word_wins_in_any_order():
@@ -46,7 +46,7 @@ def test_a_chargeback_outranks_analysts_and_else_the_later_word_wins_in_any_orde
 
 def test_a_repeat_changes_nothing_and_a_correction_keeps_the_scored_values():
     known = verdict(stage="joined", values={"amount": float("nan")}, alerted=True, changed_at=NOW - DAY)
-    assert merge_verdicts(known, verdict()) is None
+    assert merge_verdicts(known, verdict()) is known
     corrected = merge_verdicts(known, verdict(label="legit", values={"amount": 2.0}))
     assert (corrected.label, corrected.stage, corrected.changed_at) == ("legit", "joined", NOW)
     assert (corrected.values is known.values, corrected.alerted) == (True, True)

@@ -32,6 +32,8 @@ FED_ELSEWHERE = {
     "crad_behaviour_uncounted_total",
     "crad_labels_expired_total",
     "crad_model_awaiting_approval",
+    "crad_model_rolled_back",
+    "crad_behaviour_repeats_total",
     "crad_consumer_lag",
     "crad_device_memory_bytes",
 }

@@ -1,126 +1,105 @@
 """The gate on made-up scores. Ordinary traffic scores from 0 to 1, evenly, so 0.995 is the cut-off."""
 
-from dataclasses import replace
-
 import numpy as np
 import pytest
 from sklearn.metrics import roc_auc_score
 
-from worker.training.gate import Gate
-from worker.training.hold_out import FraudGroups, GroupScores, HoldOutScores
+from crad_models import Features, Label, Scores
+from worker.training.comparison import Comparison
+from worker.training.dataset import RefitDataset
+from worker.training.gate import has_collapsed, judge
 
-RATE, HIT, NEAR, MISS = 0.005, 2.0, 0.99, 0.5
-
-
-def graded(scores, cutoff=1 - RATE):
-    scores = np.asarray(scores, np.float32)
-    return GroupScores(scores, scores > cutoff)
+RATE, HIT, NEAR, MISS, EVENTS = 0.005, 2.0, 0.99, 0.5, 20_000
+FRAUD, LEGIT, UNKNOWN = Label.FRAUD, Label.LEGIT, Label.UNLABELLED
 
 
-def runs(*pairs):
-    return [score for count, score in pairs for _ in range(count)]
-
-
-def trial(fraud, seed, cleared=(), wave=0, cutoff=1 - RATE, knows_fraud=True):
-    traffic = np.random.default_rng(seed).permutation(np.linspace(0, 1, 40_000))
-    recent = [*traffic[:8000], *[HIT] * wave]
-    return HoldOutScores(*(graded(each, cutoff) for each in (traffic, recent, fraud, cleared)), knows_fraud)
-
-
-def rule(champion, challenger, alerted=0, missed=0, examples=0):
-    """The fraud is, in order: held out and alerted on, held out and missed, from the training file."""
-    kind = np.repeat([0, 1, 2], [alerted, missed, examples])
-    return Gate(champion, challenger, FraudGroups(kind < 2, kind == 1, kind == 2), RATE).rule()
-
-
-def test_a_challenger_that_finds_missed_fraud_wins_though_it_catches_fewer_labels():
-    champion = trial(runs((200, HIT), (14, MISS)), 0)
-    challenger = trial(runs((180, HIT), (20, NEAR), (13, HIT), (1, MISS)), 1)
-    assert challenger.fraud.alert.sum() < champion.fraud.alert.sum()
-    decision = rule(champion, challenger, alerted=200, missed=14)
-    assert decision.outcome == "passed"
-    figures = {each.name: (each.of, each.champion, each.challenger) for each in decision.figures}
-    assert figures["held-out fraud that was missed"] == (14, 0, pytest.approx(13 / 14))
-    assert figures["held-out fraud that had alerted"] == (200, 1, 0.9)
-
-
-def test_the_same_loss_with_nothing_found_is_refused():
-    champion, challenger = trial(runs((200, HIT), (14, MISS)), 0), trial(runs((180, HIT), (20, NEAR), (14, MISS)), 1)
-    assert rule(champion, challenger, alerted=200, missed=14)[:2] == (
-        "refused",
-        "it is worse: it catches less of the known fraud at the same alert rate",
+def dataset(labels, alerted):
+    count = len(labels)
+    return RefitDataset(
+        Features(np.zeros((count, 0))), np.arange(count, dtype=float), labels, alerted, np.ones(count, bool), 1
     )
 
 
-def test_a_collapsed_model_is_refused_though_rounding_noise_ranks_perfectly():
-    sound = trial(runs((50, HIT)), 1)
-    flat = HoldOutScores(*(replace(each, score=3 + 1e-5 * each.score) for each in list(vars(sound).values())[:4]), True)
-    assert roc_auc_score(runs((40_000, 0), (50, 1)), [*flat.calm.score, *flat.fraud.score]) > 0.99
-    decision = rule(trial(runs((50, MISS)), 0), flat, missed=50)
-    assert (decision.outcome, "collapsed" in decision.reason) == ("refused", True)
+def compare(*groups, missed_before=0, champion_cutoff=1 - RATE):
+    """Each group is a count, a label, and the two models' scores. No ordinary event reaches the cut-off."""
+    rng = np.random.default_rng(0)
+    counts, *columns = zip(*groups, strict=True)
+    labels, *scores = (np.repeat(each, counts) for each in columns)
+    before, after = (np.append(each + rng.random(len(each)) / 1e4, rng.random(EVENTS) * 0.99) for each in scores)
+    both = [Scores(each, each, each, each > cutoff) for each, cutoff in ((before, champion_cutoff), (after, 1 - RATE))]
+    events = dataset(np.append(labels, np.zeros(EVENTS, np.int8)), both[0].alert)
+    earlier = dataset(np.where(np.arange(EVENTS) < missed_before, FRAUD, UNKNOWN), np.zeros(EVENTS, bool))
+    return Comparison.of(events, earlier, *both, RATE)
+
+
+def verdict(comparison, remembered=(True,) * 40, stale=None):
+    return judge(comparison, RATE, np.array(remembered), stale)
+
+
+def test_it_passes_for_catching_clearly_more_with_equal_alerts():
+    decision = verdict(compare((60, FRAUD, HIT, HIT), (40, LEGIT, HIT, MISS), (30, FRAUD, MISS, HIT), missed_before=30))
+    assert decision == (
+        "passed",
+        "it is better: it catches 90 of the latest 90 frauds, and the champion 60, with equal alerts",
+    )
+
+
+@pytest.mark.parametrize(("found", "lost"), [(0, 0), (12, 9), (0, 20)])
+def test_a_tie_a_small_lead_or_a_loss_keeps_the_champion(found, lost):
+    groups = (60, FRAUD, HIT, HIT), (found, FRAUD, MISS, HIT), (lost, FRAUD, HIT, MISS), (1, FRAUD, MISS, MISS)
+    assert verdict(compare(*groups)).outcome == "kept"
+
+
+@pytest.mark.parametrize(("chargebacks", "outcome"), [(0, "passed"), (30, "kept")])
+def test_alerts_on_unreviewed_events_count_against_it_only_once_their_chargebacks_have_come(chargebacks, outcome):
+    reviewed = (50, FRAUD, HIT, HIT), (25, LEGIT, 3.0, MISS), (25, LEGIT, 1.5, MISS)
+    groups = *reviewed, (80, UNKNOWN, MISS, 3.0), (chargebacks, FRAUD, MISS, MISS)
+    assert verdict(compare(*groups, missed_before=30)).outcome == outcome
+
+
+def test_a_champion_gains_nothing_by_flooding():
+    groups = (40, FRAUD, 1.5, MISS), (900, LEGIT, HIT, MISS), (30, FRAUD, HIT, HIT), (40, FRAUD, MISS, HIT)
+    comparison = compare(*groups)
+    assert comparison.champion.alert[comparison.events.is_fraud].sum() == 70
+    assert (verdict(comparison).outcome, comparison.caught[1]) == ("passed", 70)
+
+
+def test_a_collapsed_model_is_found_though_rounding_noise_ranks_perfectly():
+    score = np.append(np.linspace(0, 1, EVENTS), [HIT] * 50).astype(np.float32)
+    assert roc_auc_score(score > 1, flat := 3 + 1e-5 * score) > 0.99
+    assert (has_collapsed(flat, RATE), has_collapsed(score, RATE)) == (True, False)
+
+
+@pytest.mark.parametrize(("reported", "outcome"), [(400, "passed"), (20, "refused")])
+def test_a_flood_passes_only_if_labels_show_it_to_be_fraud(reported, outcome):
+    groups = (60, FRAUD, HIT, 3.0), (reported, FRAUD, MISS, HIT), (2000 - reported, UNKNOWN, MISS, HIT)
+    assert verdict(compare(*groups)).outcome == outcome
 
 
 @pytest.mark.parametrize(
-    ("challenger", "words"),
+    ("its_alerts", "cutoff", "remembered", "outcome"),
     [
-        (trial(runs((49, HIT), (1, np.nan)), 1), "not finite"),
-        (trial(runs((49, HIT), (1, np.inf)), 1), "not finite"),
-        (trial(runs((50, HIT)), 1, cutoff=0.98), "2.000% of calm traffic"),
-        (trial(runs((50, HIT)), 1, cutoff=0.9995), "0.050% of calm traffic"),
+        (LEGIT, 1 - RATE, False, "refused"),
+        (LEGIT, 1 - RATE, True, "passed"),
+        (FRAUD, 1 - RATE, False, "passed"),
+        (LEGIT, 9, False, "passed"),
     ],
 )
-@pytest.mark.parametrize("knows_fraud", [True, False])
-def test_a_broken_model_is_refused_however_much_it_catches(challenger, words, knows_fraud):
-    decision = rule(trial(runs((50, MISS)), 0, knows_fraud=knows_fraud), challenger, missed=50)
-    assert (decision.outcome, words in decision.reason) == ("refused", True)
-
-
-@pytest.mark.parametrize(("found", "outcome"), [(HIT, "passed"), (MISS, "refused")])
-def test_a_flood_of_recent_alerts_passes_only_if_labels_show_it_to_be_fraud(found, outcome):
-    champion, challenger = trial(runs((20, MISS)), 0), trial(runs((20, found)), 1, wave=800)
-    assert rule(champion, challenger, missed=20).outcome == outcome
-
-
-@pytest.mark.parametrize(("knows_fraud", "outcome"), [(True, "kept"), (False, "passed")])
-@pytest.mark.parametrize("missed", [0, 4])
-def test_with_too_little_evidence_only_a_champion_that_knows_no_fraud_is_replaced(knows_fraud, outcome, missed):
-    champion = trial(runs((missed, MISS)), 0, knows_fraud=knows_fraud)
-    assert rule(champion, trial(runs((missed, HIT)), 1), missed=missed).outcome == outcome
-
-
-def test_many_new_labels_cannot_outvote_the_fraud_that_was_known_before():
-    champion, challenger = trial(runs((500, MISS), (40, HIT)), 0), trial(runs((500, HIT), (30, MISS), (10, HIT)), 1)
-    decision = rule(champion, challenger, missed=500, examples=40)
-    assert (decision.outcome, "may be wrong" in decision.reason) == ("refused", True)
+def test_earlier_fraud_may_be_lost_only_if_the_labels_bear_out_the_champion_or_it_has_gone_quiet(
+    its_alerts, cutoff, remembered, outcome
+):
+    comparison = compare((100, its_alerts, HIT, NEAR), (300, FRAUD, MISS, HIT), champion_cutoff=cutoff)
+    decision = verdict(comparison, [remembered] * 40)
+    assert (decision.outcome, "may be wrong" in decision.reason) == (outcome, outcome == "refused")
 
 
 def test_random_events_labelled_fraud_are_no_reason_to_change():
-    noise = np.random.default_rng(2).random(20_000)
-    champion, challenger = trial([*[MISS] * len(noise), *[HIT] * 40], 0), trial([*noise, *[HIT] * 40], 1)
-    assert challenger.fraud.alert.sum() > 2 * champion.fraud.alert.sum()
-    assert rule(champion, challenger, missed=len(noise), examples=40).outcome == "kept"
+    noise = [(1, FRAUD, *scores) for scores in 0.99 * np.random.default_rng(2).random((1000, 2))]
+    assert verdict(compare(*noise)).outcome == "kept"
 
 
-@pytest.mark.parametrize(("cleared", "outcome"), [(MISS, "passed"), (HIT, "kept")])
-def test_verdicts_on_the_champions_alerts_alone_can_improve_it(cleared, outcome):
-    champion, challenger = trial(runs((30, HIT)), 0, runs((30, HIT))), trial(runs((30, HIT)), 1, runs((30, cleared)))
-    assert rule(champion, challenger, alerted=30).outcome == outcome
-
-
-@pytest.mark.parametrize(("cleared", "outcome"), [(200, "passed"), (0, "refused")])
-def test_a_champion_over_budget_is_recalibrated_only_if_its_extra_alerts_are_false(cleared, outcome):
-    fraud, false = runs((20, HIT), (20, NEAR)), runs((cleared, NEAR))
-    assert rule(trial(fraud, 0, false, cutoff=0.95), trial(fraud, 1, false), alerted=40).outcome == outcome
-
-
-def test_noise_labels_do_not_replace_a_champion_that_knows_no_fraud():
-    noise = np.random.default_rng(2).random((2, 75))
-    decision = rule(trial(noise[0], 0, knows_fraud=False), trial(noise[1], 1), missed=75)
-    assert (decision.outcome, "no better than chance" in decision.reason) == ("kept", True)
-
-
-@pytest.mark.parametrize(("cutoff", "outcome"), [(1.5, "passed"), (1 - RATE, "refused")])
-def test_a_silent_champion_is_not_protected_by_fraud_that_is_no_longer_there(cutoff, outcome):
-    champion = trial(runs((40, MISS), (100, HIT)), 0, cutoff=cutoff)
-    challenger = trial(runs((10, HIT), (30, NEAR), (100, MISS)), 1)
-    assert rule(champion, challenger, missed=40, examples=100).outcome == outcome
+@pytest.mark.parametrize(
+    ("frauds", "stale", "outcome"), [(4, None, "kept"), (4, "it is old", "passed"), (5, None, "passed")]
+)
+def test_with_too_little_evidence_only_a_stale_champion_is_replaced(frauds, stale, outcome):
+    assert verdict(compare((frauds, FRAUD, MISS, HIT)), stale=stale).outcome == outcome

@@ -85,7 +85,7 @@ def test_two_scorers_learn_a_new_kind_of_fraud_and_a_rollback_holds(real, publis
             for name in ("crad_trainer_leader", "crad_refits_total")
         }
         assert list(totals.values()) == [1, 1]
-        assert "held-out fraud that was missed" in crad("models", "show").out
+        assert "fraud that was missed" in crad("models", "show").out
         assert second.stop() == 0
 
         assert model.version in crad("models", "rollback").out
@@ -115,7 +115,7 @@ def test_the_gate_keeps_a_good_model_when_a_burst_of_labels_is_wrong(real, publi
     result = crad("refit")
     assert (result.status, len(stored(real)), published.serving()) == (0, len(wrong), model.version)
     assert "refused" in result.out
-    assert "the newer labels may be wrong" in crad("models", "show").out
+    assert "newer labels may be wrong" in crad("models", "show").out
 
 
 def test_verdicts_in_any_order_are_joined_and_outlive_redis_and_the_trainer(real, published, crad, model, payments):
@@ -227,3 +227,24 @@ def test_a_first_start_fits_its_own_model_and_scores_from_the_first_event(real, 
         worker.wait_until(lambda: "no model is published" in worker.get("/readyz")[1])
         worker.wait_until(lambda: worker.metrics()["crad_trainer_leader"] and "first start" in worker.log())
         assert "cold start:" not in worker.log()
+
+
+def test_a_mistaken_file_is_taken_back_and_the_labels_are_exported(real, published, crad, payments):
+    ids = payments["event_id"]
+    pl.DataFrame({"event_id": ids[:60], "label": ["fraud", "legit", "legit"] * 20}).write_csv("right.csv")
+    pl.DataFrame({"event_id": ids[30:90], "label": "fraud"}).write_csv("wrong.csv")
+    with real.worker(CRAD_REFIT__AFTER_LABELS="0") as worker:
+        worker.wait_until(worker.ready)
+        score(real, worker, payments[:100])
+        assert crad("label", "right.csv").status == crad("label", "wrong.csv").status == 0
+        worker.wait_until(lambda: list(sets(real).values()).count("fraud") == 70)
+        assert "Took back 60 verdicts" in crad("label", "wrong.csv", "--undo").out
+        worker.wait_until(lambda: sets(real) == dict(pl.read_csv("right.csv").rows()))
+        assert "no such verdicts" in crad("label", "wrong.csv", "--undo").error
+
+    assert "Wrote 60 labels" in crad("labels", "--out", "labels.csv").out
+    written = pl.read_csv("labels.csv").sort("event_id")
+    assert written.drop("label").equals(
+        payments[:60].select(written.drop("label").columns).cast(written.drop("label").schema)
+    )
+    assert "20 fraud, 40 legit" in crad("fit", "labels.csv", "--out", "model.crad").out

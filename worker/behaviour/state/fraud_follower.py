@@ -33,21 +33,13 @@ class FraudFollower:
     def refresh(self, seed: Seed | None) -> bool:
         """Says whether the frauds changed. After a change of seed, start with a new instance."""
         changed = False
-        for records, after in self._reader.read(self._reader.since(self._after)):
-            stored = (each for each in records if each.value and each.key != OWNER_KEY)
-            verdicts = list(skip_damaged(stored, read_verdict))
-            in_seed = np.isin(
-                hash_texts(each.event_id for each in verdicts), seed.fraud_ids if seed else hash_texts([])
-            )
-            for verdict, seeded in zip(verdicts, in_seed.tolist(), strict=True):
-                name = verdict.event_id
-                before = self._frauds.pop(name, None), name in self._cleared
-                self._cleared.discard(name)
-                if seeded and verdict.label != "fraud":
-                    self._cleared.add(name)
-                elif not seeded and verdict.label == "fraud" and verdict.entities:
-                    self._frauds[name] = self._fraud(verdict)
-                changed |= before != (self._frauds.get(name), name in self._cleared)
+        for chunk, after in self._reader.read(self._reader.since(self._after)):
+            records = [each for each in chunk if each.key != OWNER_KEY]
+            names = [(each.key or b"").decode(errors="replace") for each in records]
+            in_seed = np.isin(hash_texts(names), seed.fraud_ids if seed else hash_texts([])).tolist()
+            for name, record, seeded in zip(names, records, in_seed, strict=True):
+                for verdict in [None] if record.value is None else skip_damaged([record], read_verdict):
+                    changed |= self._hear(name, verdict, seeded)
             self._after = after
         return changed
 
@@ -68,6 +60,16 @@ class FraudFollower:
         stand = ~np.isin(seed.fraud_ids, hash_texts(self._cleared))
         seeded = {field: ConfirmedFrauds._make(column[stand] for column in each) for field, each in seed.frauds.items()}
         return FraudHistory(self._behaviour, [heard, seeded])
+
+    def _hear(self, name: str, verdict: Verdict | None, seeded: bool) -> bool:
+        """None is a verdict that was taken back. Says whether the frauds changed."""
+        before = self._frauds.pop(name, None), name in self._cleared
+        self._cleared.discard(name)
+        if verdict and seeded and verdict.label != "fraud":
+            self._cleared.add(name)
+        elif verdict and not seeded and verdict.label == "fraud" and verdict.entities:
+            self._frauds[name] = self._fraud(verdict)
+        return before != (self._frauds.get(name), name in self._cleared)
 
     def _fraud(self, verdict: Verdict) -> _Fraud:
         amount = (verdict.values or {}).get(self._behaviour.amount or "")

@@ -1,58 +1,20 @@
-"""Where the charts' marks go, in hundredths of the plot from its top left corner.
-
-The page stretches that square to fit and sets the text beside it, so labels keep their size on a phone, where a
-plotting library's fixed picture would shrink them. No chart grows with the number of rows.
-"""
+"""The evaluation's charts, from the top left corner of each plot. None grows with the number of rows."""
 
 import math
-from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
-from numpy.typing import ArrayLike, NDArray
 
 from crad_models import AlertKind, Label
 from worker.offline.evaluation.figures import Figures
 from worker.offline.evaluation.scored import ScoredFile
-from worker.text import number, percent
+from worker.offline.html.axis import Axis, Places, Ticks, round_percent
+from worker.text import number
 
 _MOST_STEPS = 400
-_MOST_TICKS = 6
 _BINS = 60
 _TAIL = 0.005  # Of each label, at each end: a few extreme scores must not squeeze the rest into one bar.
 _WIDE_RATIO = 20
-
-Places = NDArray[np.float64]
-Ticks = list[tuple[float, str]]
-
-
-@dataclass(frozen=True)
-class Axis:
-    low: float
-    high: float
-    log: bool = False
-
-    def places(self, values: ArrayLike) -> Places:
-        """Values beyond an end are put at that end."""
-        scale = np.log if self.log else np.asarray
-        low, high = scale([self.low, self.high])
-        within = np.clip(np.asarray(values, np.float64), self.low, self.high)
-        return np.asarray(100 * (scale(within) - low) / (high - low))
-
-    def place(self, value: float) -> float:
-        return round(float(self.places(value)), 2)
-
-    def ticks(self, write: Callable[[float], str]) -> Ticks:
-        if self.log:
-            powers = range(math.ceil(math.log10(self.low)), math.floor(math.log10(self.high)) + 1)
-            values = [10.0**power for power in powers[:: math.ceil(len(powers) / _MOST_TICKS)]]
-        else:
-            least = (self.high - self.low) / (_MOST_TICKS - 1)
-            unit = 10.0 ** math.floor(math.log10(least))
-            step = next(unit * times for times in (1, 2, 5, 10) if unit * times >= least)
-            values = [step * index for index in range(math.ceil(self.low / step), math.floor(self.high / step) + 1)]
-        return [(self.place(value), write(value)) for value in values]
-
 
 _SHARES = Axis(0, 1)
 
@@ -85,7 +47,7 @@ def precision_recall_chart(figures: Figures) -> LineChart:
     edges = _SHARES.places(np.append(0, recall[kept]))
     chance = _steps(np.array([0.0, 100.0]), _SHARES.places([figures.fraud_share]))
     mark = _mark(_SHARES, figures.alerts.recall.value, figures.alerts.precision.value)
-    ticks = _SHARES.ticks(_round_percent)
+    ticks = _SHARES.ticks(round_percent)
     return LineChart(ticks, ticks, _steps(edges, _SHARES.places(precision[kept])), chance, mark)
 
 
@@ -99,7 +61,7 @@ def catch_chart(figures: Figures) -> LineChart:
     line = _steps(axis.places(np.append(grid, 1)), _SHARES.places(reached))
     chance = "M" + "L".join(f"{axis.place(share):.1f},{100 - 100 * share:.1f}" for share in grid[::5])
     mark = _mark(axis, alerts.rate.value or None, alerts.recall.value)
-    return LineChart(axis.ticks(_round_percent), _SHARES.ticks(_round_percent), line, chance, mark)
+    return LineChart(axis.ticks(round_percent), _SHARES.ticks(round_percent), line, chance, mark)
 
 
 def score_histograms(scored: ScoredFile) -> Histograms:
@@ -144,7 +106,3 @@ def _bars(edges: Places, shares: Places) -> str:
 
 def _mark(axis: Axis, x: float | None, share: float | None) -> tuple[float, float] | None:
     return None if x is None or share is None else (axis.place(x), _SHARES.place(1 - share))
-
-
-def _round_percent(share: float) -> str:
-    return percent(share).replace(".0%", "%")

@@ -1,0 +1,1 @@
+"""Lives through a labelled history as a worker would, with no servers."""

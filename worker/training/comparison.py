@@ -1,0 +1,97 @@
+"""Counts the fraud that two models catch with the same number of alerts. No IO.
+
+Analysts label only what the serving model alerted on, and chargebacks come weeks later. Until they have, a model that
+alerts elsewhere would seem to waste its alerts. So an event that raised none counts as an alert spent only as far as
+chargebacks have come for its time.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from crad_models import Label
+from crad_models.features import Doubles, Floats, Mask
+from worker.registry.catalogue import Figure
+from worker.training.dataset import RefitDataset
+lazy from crad_models import Scores
+
+_FAR = 3  # Standard errors.
+
+
+@dataclass(frozen=True)
+class Comparison:
+    """`before` and `after` mark the events that each model's share of `alerts` would go to."""
+
+    events: RefitDataset
+    champion: Scores
+    challenger: Scores
+    alerts: float
+    counted: Doubles
+    before: Mask
+    after: Mask
+
+    @classmethod
+    def of(
+        cls, events: RefitDataset, earlier: RefitDataset, champion: Scores, challenger: Scores, rate: float
+    ) -> Comparison:
+        """They get the budget, or more where there is more fraud: else neither could catch more than the other."""
+        unheard_of = (events.labels == Label.UNLABELLED) & ~events.alerted
+        counted = events.weights * np.where(unheard_of, _maturity(events, earlier), 1)
+        wanted = max(rate * events.weights.sum(), events.is_fraud.sum(), events.weights[challenger.alert].sum())
+        alerts = float(min(wanted, counted.sum() / 2))
+        before, after = (_top(each.score, counted, alerts) for each in (champion, challenger))
+        return cls(events, champion, challenger, alerts, counted, before, after)
+
+    @property
+    def caught(self) -> tuple[int, int]:
+        return int(self.before[self.events.is_fraud].sum()), int(self.after[self.events.is_fraud].sum())
+
+    @property
+    def lead(self) -> float:
+        """The challenger's, in standard errors. Only the frauds on which the two differ are evidence."""
+        before, after = self.caught
+        return float((after - before) / np.sqrt(max(1, (self.before != self.after)[self.events.is_fraud].sum())))
+
+    @property
+    def beat_chance(self) -> tuple[bool, bool]:
+        """Whether each catches far more than a random choice of events would."""
+        expected = self.events.is_fraud.sum() * self.alerts / max(self.counted.sum(), 1)
+        before, after = (bool(each > expected + _FAR * np.sqrt(max(1, expected / 2))) for each in self.caught)
+        return before, after
+
+    def figures(self) -> list[Figure]:
+        events, as_deployed, equal = (
+            self.events,
+            (self.champion.alert, self.challenger.alert),
+            (self.before, self.after),
+        )
+        groups = {
+            "traffic, at its own cut-offs": (events.sampled, as_deployed),
+            "known fraud, at its own cut-offs": (events.is_fraud, as_deployed),
+            "legit and low-risk, at its own cut-offs": (
+                (events.labels != Label.UNLABELLED) & ~events.is_fraud,
+                as_deployed,
+            ),
+            "known fraud, with equal alerts": (events.is_fraud, equal),
+            "fraud that was missed, with equal alerts": (events.is_fraud & ~events.alerted, equal),
+        }
+        return [
+            Figure(name, int(rows.sum()), float(before[rows].mean()), float(after[rows].mean()))
+            for name, (rows, (before, after)) in groups.items()
+            if rows.any()
+        ]
+
+
+def _maturity(events: RefitDataset, earlier: RefitDataset) -> float:
+    """How much of the missed fraud has been reported, from 0 to 1, beside that of earlier times."""
+    now, then = (
+        int((each.is_fraud & ~each.alerted & np.isfinite(each.times)).sum()) / max(1, int(each.sampled.sum()))
+        for each in (events, earlier)
+    )
+    return now / max(now, then) if now else 0
+
+
+def _top(score: Floats, counted: Doubles, alerts: float) -> Mask:
+    order, top = np.argsort(-score, kind="stable"), np.empty(len(score), np.bool_)
+    top[order] = counted[order].cumsum() <= alerts
+    return top
