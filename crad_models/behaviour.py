@@ -93,6 +93,7 @@ class Behaviour(Frozen):
 
     @property
     def activity_columns(self) -> tuple[BehaviourFeature, ...]:
+        """worker/behaviour/activity.py fills them in this order, by position."""
         if not (entity := self.entity):
             return ()
         columns = [BehaviourFeature(Measure.COUNT, entity, None, horizon) for horizon in self.horizons]

@@ -70,7 +70,8 @@ def fit_and_report(data: TrainingData, settings: Settings, seed: int) -> Detecto
     record = detector.description.training
     console.print(
         f"  Labels: {record.fraud:,} fraud, {record.legit:,} legit, {record.low_risk:,} low_risk, "
-        f"{record.unlabelled:,} unlabelled. Of those, {record.cleaned:,} were set aside as the most like fraud."
+        f"{record.unlabelled:,} unlabelled. {record.cleaned:,} unlabelled ones look so like fraud that they "
+        "were not taken for normal."
     )
     if not record.fraud:
         label_field = data.guessed.label_field or settings.events.label_field

@@ -31,8 +31,12 @@ class Feedback(msgspec.Struct, omit_defaults=True):
     event_time: Time | None = None
     event: Annotated[dict[str, Any] | None, Meta(description="Used if the event is not in the feature log")] = None
     # These two have a prefix, since senders may add fields of their own.
-    batch: Annotated[Annotated[str, Meta(max_length=64)] | None, Meta(description="Names verdicts sent together")] = msgspec.field(default=None, name="crad_batch")
-    undo: Annotated[bool, Meta(description="Takes back the verdict with this label, source and batch")] = msgspec.field(default=False, name="crad_undo")
+    batch: Annotated[Annotated[str, Meta(max_length=64)] | None, Meta(description="Names verdicts sent together")] = (
+        msgspec.field(default=None, name="crad_batch")
+    )
+    undo: Annotated[bool, Meta(description="Takes back the verdict with this label, source and batch")] = msgspec.field(
+        default=False, name="crad_undo"
+    )
 
     def message(self, topic: str) -> Message:
         return Message(topic, str(self.event_id).encode(), msgspec.json.encode(self))

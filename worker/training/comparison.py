@@ -66,14 +66,14 @@ class Comparison:
             (self.before, self.after),
         )
         groups = {
-            "traffic, at its own cut-offs": (events.sampled, as_deployed),
-            "known fraud, at its own cut-offs": (events.is_fraud, as_deployed),
-            "legit and low-risk, at its own cut-offs": (
+            "traffic, as deployed": (events.sampled, as_deployed),
+            "known fraud, as deployed": (events.is_fraud, as_deployed),
+            "legit and low-risk, as deployed": (
                 (events.labels != Label.UNLABELLED) & ~events.is_fraud,
                 as_deployed,
             ),
             "known fraud, with equal alerts": (events.is_fraud, equal),
-            "fraud that was missed, with equal alerts": (events.is_fraud & ~events.alerted, equal),
+            "fraud that was missed live, with equal alerts": (events.is_fraud & ~events.alerted, equal),
         }
         return [
             Figure(name, int(rows.sum()), float(before[rows].mean()), float(after[rows].mean()))

@@ -8,17 +8,35 @@ from crad_models.features import Floats, Mask
 from worker.training.comparison import Comparison
 from worker.training.probation import RUNAWAY
 from worker.training.surges import CONFIRMED_SHARE
+lazy from crad_models import Scores
 
 FEWEST_FRAUDS = 5
 """To judge on, so about 15 in all."""
 
 _SURE = 1.645  # Standard errors: one chance in twenty, one-sided.
+_OFF_BUDGET = 1.2
 _FLAT = 1e-3
 
 
 class GateDecision(NamedTuple):
-    outcome: Literal["passed", "kept", "refused"]
+    outcome: Literal["passed", "kept", "refused", "recalibrate"]
     reason: str
+
+
+def decide(
+    comparison: Comparison, rate: float, remembered: Mask, normal: tuple[Scores, Scores], first_fraud: bool
+) -> GateDecision:
+    """`normal` is what the champion and the challenger make of the traffic that sets the cut-offs.
+
+    `first_fraud` says that the challenger has learned from fraud, and the champion has not.
+    """
+    if has_collapsed(normal[1].score, rate):
+        return GateDecision("refused", "it has collapsed: it gives all traffic about one score")
+    off_budget = _off_budget(normal[0].alert, rate)
+    decision = judge(comparison, rate, remembered, "the champion knew no fraud" if first_fraud else off_budget)
+    if decision.outcome == "kept" and off_budget:
+        return GateDecision("recalibrate", f"it is the champion with new cut-offs, since {off_budget}")
+    return decision
 
 
 def has_collapsed(score: Floats, rate: float) -> bool:
@@ -48,7 +66,8 @@ def judge(comparison: Comparison, rate: float, remembered: Mask, stale: str | No
         return GateDecision("passed", stale)
     if frauds < FEWEST_FRAUDS:
         return GateDecision("kept", f"too little evidence: {frauds} frauds to judge on, of {FEWEST_FRAUDS} needed")
-    counts = f"{after:,} of the latest {frauds:,} frauds, and the champion {before:,}, with equal alerts"
+    counts = f"{after:,} of the latest {frauds:,} frauds, and the champion {before:,}"
+    counts += f", with {comparison.alerts:,.0f} alerts each"
     if not comparison.beat_chance[1]:
         return GateDecision("kept", f"it is not clearly better than chance: it catches {counts}")
     if comparison.lead >= _SURE:
@@ -73,3 +92,10 @@ def _labels_deny_champion(comparison: Comparison, rate: float) -> bool:
     sampled = comparison.events.sampled
     quiet = comparison.champion.alert[sampled].sum() < rate * sampled.sum() / RUNAWAY
     return not quiet and not comparison.beat_chance[0]
+
+
+def _off_budget(alerts: Mask, rate: float) -> str | None:
+    expected = rate * len(alerts)
+    if abs(alerts.sum() - expected) <= max((_OFF_BUDGET - 1) * expected, 3 * np.sqrt(expected)):
+        return None
+    return f"the champion alerts on {alerts.mean():.2%} of recent traffic, for a budget of {rate:.2%}"

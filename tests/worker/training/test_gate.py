@@ -40,7 +40,7 @@ def test_it_passes_for_catching_clearly_more_with_equal_alerts():
     decision = verdict(compare((60, FRAUD, HIT, HIT), (40, LEGIT, HIT, MISS), (30, FRAUD, MISS, HIT), missed_before=30))
     assert decision == (
         "passed",
-        "it is better: it catches 90 of the latest 90 frauds, and the champion 60, with equal alerts",
+        "it is better: it catches 90 of the latest 90 frauds, and the champion 60, with 101 alerts each",
     )
 
 

@@ -95,7 +95,7 @@ def test_a_shadow_raises_nothing_and_is_compared_on_later_events(real, crad, mod
         assert crad("label", "chargebacks.csv", "--source", "chargeback").status == 0
         alerts, shown = real.alerts(), crad("models", "show").out
         assert {each["model_version"] for each in alerts} == {model.version}
-        events, champion, other = next(line for line in shown.splitlines() if "traffic, at" in line).split()[-3:]
+        events, champion, other = next(line for line in shown.splitlines() if "traffic, as" in line).split()[-3:]
         assert (events, champion) == ("5,000", f"{len(alerts) / 5000:.2%}")
         assert 4 < float(other.rstrip("%")) < 6
         assert "known fraud, with equal alerts" in shown

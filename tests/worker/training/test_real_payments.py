@@ -114,4 +114,4 @@ def test_a_burst_of_wrong_labels_replaces_no_model(days, champion, wrong):
     alert = rows.facts["kind"] > 0
     verdicts = joined(rows, np.argsort(-chosen * ~alert)[:300], "fraud") + joined(rows, np.flatnonzero(alert), "legit")
     trial = refitted(champion, rows, verdicts, BRIEF, SEED)
-    assert trial.decision.outcome != "passed" or trial.challenger.networks.gad[0][0].equal(champion.networks.gad[0][0])
+    assert trial.decision.outcome != "passed"
