@@ -15,7 +15,7 @@ from crad_models.profiles import CategoryProfile, NumberProfile
 class TrainingRecord(Frozen):
     """What the detector learned from. `cleaned` counts the unlabelled rows that cleaning took out of the pool.
 
-    A refit notes the time of its `last_fraud`, in epoch milliseconds, so that the next is judged on later ones.
+    `last_fraud` is the time of the latest, so that a refit can judge the detector on later ones.
     """
 
     seed: int

@@ -56,6 +56,9 @@ def fit_detector(
     history_ms = np.full(len(labels), np.inf) if history_ms is None else history_ms
     _check(features, labels, traffic, times)
     counts = {label.name.lower(): int((labels == label).sum()) for label in Label}
+    last_fraud = (
+        None if times is None else max(times[(labels == Label.FRAUD) & ~np.isnan(times)].tolist(), default=None)
+    )
 
     # Of very many rows, a sample serves as traffic. Known anomalies are too precious to leave out.
     order = rng.permutation(len(labels))
@@ -89,7 +92,9 @@ def fit_detector(
         calibration=calibrate(score[chosen], novelty[chosen], budget, of_fraud, when),
         baseline=Baseline.of(features[traffic], score[traffic], numbers, behaviour, _later_half(position[traffic])),
         examples=Examples.of(features, labels, categories, seed),
-        training=TrainingRecord(seed=seed, cleaned=cleaned, calibration_rows=int(chosen.sum()), **counts),
+        training=TrainingRecord(
+            seed=seed, cleaned=cleaned, calibration_rows=int(chosen.sum()), last_fraud=last_fraud, **counts
+        ),
     )
     return Detector(description, networks, encoder.device)
 

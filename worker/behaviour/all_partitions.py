@@ -27,16 +27,17 @@ from worker.settings import Settings
 from worker.stream.batch_reader import BatchReader
 
 _TURN_SECONDS = 1
+_EXACT = 2**24  # Below it, float32 holds every whole number.
 _READ_AHEAD = 100_000  # Events that may wait for those of other partitions.
 _KEPT = 200_000  # Features, beyond those that this worker has yet to score, for a partition that it may take over.
 
 
 class _Features:
-    """Those of one partition's events from the offset `first` on. Two more columns say what became of each event."""
+    """One partition's, from the offset `first` on. Three more columns say how each was counted, and when."""
 
     def __init__(self, first: int, width: int) -> None:
         self.first = first
-        self._offsets, self._rows, self._size = np.empty(0, np.int64), np.empty((0, width + 2), np.float32), 0
+        self._offsets, self._rows, self._size = np.empty(0, np.int64), np.empty((0, width + 3), np.float32), 0
 
     def add(self, offsets: Integers, rows: np.ndarray, needed: float, kept: int) -> None:
         """To make room it drops old ones, but none from the offset `needed` on."""
@@ -82,7 +83,9 @@ class AllPartitions:
         With no offsets, it counts what the topic held at the last call. Raises CradError if the topic cannot be read.
         """
         with self._reading() as reader:
-            if not ends or any(end > self._due.get(each, 0) for each, end in ends.items()):
+            if not ends or any(
+                end > self._due.get(each, 0) or each not in reader.positions for each, end in ends.items()
+            ):
                 # An earlier event may still be on its way to another partition.
                 time.sleep(self._settings.behaviour.reorder_ms / 1000 if ends else 0)
                 self._due = self._ends | {each: max(end, self._ends.get(each, 0)) for each, end in ends.items()}
@@ -96,12 +99,17 @@ class AllPartitions:
         return True
 
     def features(self, records: Records) -> Counted:
-        """Raises KeyError for an event that it refused, as it may have before the event's schema was registered."""
-        rows, partitions = np.empty((len(records), self._width + 2)), records.table[:, PARTITION]
+        """Raises KeyError for an event that it has not counted.
+
+        It may have refused one before its schema was registered, or the topic may have been made anew.
+        """
+        rows, partitions = np.empty((len(records), self._width + 3)), records.table[:, PARTITION]
         for number in np.unique(partitions).tolist():
             own = partitions == number
             rows[own] = self._features[number].at(records.table[own, OFFSET])
-        return Counted(rows[:, :-2], rows[:, -2] == 1, rows[:, -1] == 1)
+        if (rows[:, -1] != records.table[:, TIMESTAMP] % _EXACT).any():
+            raise KeyError
+        return Counted(rows[:, :-3], rows[:, -3] == 1, rows[:, -2] == 1)
 
     def close(self) -> None:
         if self._reader:
@@ -140,7 +148,8 @@ class AllPartitions:
         unread = self._unread(reader)
         due = np.array([self._due.get(each, 0) for each in range(len(unread))])
         taken, self._waiting = merge(self._waiting, due, unread)
-        rows, partitions = np.column_stack(self.state.update(taken.seen, taken.prints)), taken.places[:, PARTITION]
+        rows = np.column_stack([*self.state.update(taken.seen, taken.prints), taken.places[:, TIMESTAMP] % _EXACT])
+        partitions = taken.places[:, PARTITION]
         for number in np.unique(partitions).tolist():
             own, features = partitions == number, self._features.setdefault(number, _Features(0, self._width))
             features.add(taken.places[own, OFFSET], rows[own], self.needed.get(number, math.inf), _KEPT // len(unread))

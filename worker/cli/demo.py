@@ -36,6 +36,9 @@ def demo(config: Path | None, data: Path | None, seed: int, summary_file: Path |
     with demo_deployment(settings) as deployment:
         terminal.announce("The first model")
         detector = fit_and_report(TrainingData.read(traffic.history, settings), settings, seed)
+        if data:  # The split is random, so the streamed frauds are new to the model though they are no later.
+            training = detector.description.training.model_copy(update={"last_fraud": None})
+            detector.description = detector.description.model_copy(update={"training": training})
         if detector.schema.behaviour:
             cards = store_seed(deployment.settings, detector.schema, traffic.history).activity.size
             terminal.tell(f"  The same events give the worker the past of {cards:,} cards.")

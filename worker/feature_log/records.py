@@ -117,12 +117,12 @@ class StoredRows(Versioned):
         return Rows(facts | {"time": self._times(facts["timestamp"])}, features)
 
     def _times(self, timestamps: NDArray[np.int64]) -> Times:
-        """A clock that runs ahead must not make its events the latest for good."""
+        """A clock that runs ahead must not make its events the latest for good. A time before 1970 is none."""
         own = self.events["time"].array() if "time" in self.events else timestamps
         if own.dtype.kind not in "fi" or len(own) != len(timestamps):
             raise DamagedError("the times of a feature log record do not fit its events")
         scored_at = 1000 * self.scored_at.timestamp()
-        return np.minimum(np.where(np.isnan(own), np.where(timestamps > 0, timestamps, scored_at), own), scored_at)
+        return np.minimum(np.where(own >= 0, own, np.where(timestamps > 0, timestamps, scored_at)), scored_at)
 
 
 class ScoredBatch(StoredRows):

@@ -33,14 +33,23 @@ class Join:
 
     def add(self, verdicts: list[Verdict]) -> int:
         """Stores them, and says how many changed what was known."""
-        known, news = self._ledger.get([each.event_id for each in verdicts]), 0
+        ids, undone = [each.event_id for each in verdicts], {each.event_id for each in verdicts if each.undo}
+        trimmed = bool(undone) and self._ledger.is_full()  # A wrong batch may have pushed right labels out of Redis.
+        known, news = (self._ledger.search(undone) if trimmed else {}) | self._ledger.get(ids), 0
         changes: dict[str, Verdict | None] = {}
+        removed = set()
         for heard in verdicts:
             before = changes.get(heard.event_id, known.get(heard.event_id))
             if (stored := merge_verdicts(before, heard)) is not before:
                 changes[heard.event_id] = stored
                 news += 1
+                if not stored:
+                    removed.add(heard.event_id)
+        # Else a verdict that follows a removal could be taken for a stale write of what was removed.
+        self._write({each: None for each in removed if changes[each]})
         self._write(changes)
+        if trimmed and news:
+            self._ledger.reload()
         joined = (each for each in changes.values() if each and each.stage == "joined")
         self._tell(each for each in joined if each.label != known[each.event_id].label)
         return news

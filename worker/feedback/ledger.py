@@ -5,12 +5,12 @@ If it is the topic that has been lost, what Redis holds is written to the new on
 """
 
 import logging
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from itertools import batched
 
 from worker.errors import UnavailableError
 from worker.events.records import Message
-from worker.feedback.store import LOST, LabelStore
+from worker.feedback.store import LABELS, LOST, LabelStore
 from worker.feedback.verdict import Verdict, read_verdict, write_verdict
 from worker.ownership import OWNER_KEY
 from worker.stream.producer import ReliableProducer
@@ -37,6 +37,24 @@ class Ledger:
 
     def get(self, ids: Sequence[str]) -> dict[str, Verdict]:
         return self.store.get(ids, self._position) if ids else {}
+
+    def is_full(self) -> bool:
+        """Whether the topic may hold older labels than Redis does."""
+        counts = self.store.counts()
+        return any(counts[label] >= self._most for label in LABELS)
+
+    def search(self, ids: Collection[str]) -> dict[str, Verdict]:
+        """It reads the whole topic."""
+        keys = {each.encode() for each in ids}
+        latest = {record.key: record for record in self._reader.everything() if record.key in keys}
+        found = skip_damaged((each for each in latest.values() if each.value), read_verdict)
+        return {each.event_id: each for each in found}
+
+    def reload(self) -> None:
+        """Takes back into Redis the older labels that there is room for again."""
+        with self.store.refilling(self._reader.topic_id()):
+            self._position = {}
+            self._catch_up({})
 
     def check(self) -> None:
         """Raises if Redis has gone back or lost a key, or if the topic has been replaced."""

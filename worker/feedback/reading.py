@@ -18,6 +18,7 @@ from worker.feature_log.records import by_name
 from worker.feedback.message import Feedback
 from worker.feedback.verdict import Verdict, values_at
 
+_LATEST_MS = 2**42  # In the 22nd century. Some systems write the year 1 or 9999 for no time.
 CLOCK_SLACK = timedelta(days=2)
 
 _decode = msgspec.json.Decoder(Feedback).decode
@@ -65,7 +66,7 @@ def read_feedback(
 
 def as_verdict(feedback: Feedback, sent_ms: int, now: datetime) -> Verdict:
     """With no `labelled_at` the record's own time serves, which is the same when the record is read again."""
-    sent = datetime.fromtimestamp(sent_ms / 1000, UTC) if 0 < sent_ms < 2**42 else now
+    sent = datetime.fromtimestamp(sent_ms / 1000, UTC) if 0 < sent_ms < _LATEST_MS else now
     labelled_at = _time("labelled_at", feedback.labelled_at) or sent
     if labelled_at > max(sent, now) + CLOCK_SLACK:  # It would outrank every correction.
         raise msgspec.ValidationError("Expected a time that is not in the future - at `$.labelled_at`")
@@ -88,7 +89,7 @@ def _time(field: str, given: str | float | None) -> datetime | None:
         return None
     if np.isinf(milliseconds):
         raise msgspec.ValidationError(f"Expected ISO 8601, or epoch seconds or ms - at `$.{field}`")
-    return datetime.fromtimestamp(milliseconds / 1000, UTC)
+    return datetime.fromtimestamp(np.clip(milliseconds, 0, _LATEST_MS) / 1000, UTC)
 
 
 def _refusal(record: ConsumerRecord, fault: Fault, why: str) -> Refusal:

@@ -1,5 +1,6 @@
 """Fits a detector on a user's file."""
 
+import time
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -59,7 +60,7 @@ class TrainingData:
                 self.guessed.schema,
                 self.features,
                 self.labels,
-                times=self.times,
+                times=None if self.times is None else np.where(self.times <= 1000 * time.time(), self.times, np.nan),
                 history_ms=self.history_ms,
                 budget=self.budget(settings.alerts),
                 recipe=recipe,

@@ -10,10 +10,16 @@ from crad_models import AlertBudget, Detector, Features, Label, Recipe, fit_dete
 from crad_models.description import Description
 from crad_models.fitting import recalibrated
 from crad_models.recipe.options import Progress
+from worker.errors import CradError
+from worker.events.times import DAY_MS
+from worker.feature_log.records import Rows
+from worker.feature_log.sample import events_behind
+from worker.policy.budget import daily_budget, stated_budget
 from worker.registry.catalogue import Figure, RefitRecord
+from worker.settings import AlertSettings
 from worker.training.comparison import Comparison
 from worker.training.dataset import RefitDataset
-from worker.training.gate import GateDecision, decide
+from worker.training.gate import Contender, GateDecision, decide
 from worker.training.surges import find_periods
 from worker.training.training_set import training_set
 
@@ -21,6 +27,7 @@ log = logging.getLogger(__name__)
 
 _RECIPE = Recipe(effort=0.5)  # Refits come often, and share a machine with scorers.
 _JUDGED_SHARE = 1 / 3
+_JUDGED_MS, _ENOUGH_JUDGED = 7 * DAY_MS, 50  # The challenger lacks all that it is judged on.
 
 
 class Trial(NamedTuple):
@@ -59,25 +66,40 @@ def train_challenger(
 
     challenger = calibrated(_fit(champion, earlier, budget, seed, progress, recipe))
     known, comparison = _known_before(champion.description, earlier), compare(challenger)
-    decision = decide(
-        comparison,
-        budget.rate,
-        remembered=challenger.score(known).alert[champion.score(known).alert],
-        normal=(champion.score(normal.features), challenger.score(normal.features)),
-        first_fraud=bool(challenger.description.training.fraud and not champion.description.training.fraud),
+    remembered, reset = challenger.score(known).alert[champion.score(known).alert], calibrated(champion)
+    contenders = (
+        Contender(each.score(normal.features), each.description.training.fraud > 0)
+        for each in (champion, challenger, reset)
     )
+    decision = decide(comparison, budget.rate, remembered, *contenders)
     if decision.outcome == "recalibrate":
-        comparison = compare(challenger := calibrated(champion))
+        challenger, comparison = reset, compare(reset)
     alerts = comparison.challenger.alert[latest.sampled]
     return Trial(challenger, decision, comparison.figures(), max(budget.rate, int(alerts.sum()) / max(1, len(alerts))))
+
+
+def refit_budget(settings: AlertSettings, champion: Description, sample: Rows | None = None) -> AlertBudget:
+    """The champion's, but for what the settings state. A worker with no config must not reset it to the default.
+
+    `per_day` counts only with a sample to measure traffic by.
+    """
+    budget = stated_budget(settings, champion.calibration.budget)
+    if not (settings.per_day and sample):
+        return budget
+    try:
+        return daily_budget(settings.per_day, budget, sample.times, events_behind(sample), "the feature log")
+    except CradError as error:
+        log.warning("this refit keeps the champion's budget of %.3g%% of traffic: %s", 100 * budget.rate, error)
+        return budget
 
 
 def _first_judged(dataset: RefitDataset, champion: Description) -> int:
     """The latest share of the frauds that came after those that the champion learned from, and all events since."""
     new = np.flatnonzero(dataset.is_fraud & (dataset.times > (champion.training.last_fraud or -np.inf)))
-    judged = round(_JUDGED_SHARE * len(new))
-    if not judged:
+    if not (judged := round(_JUDGED_SHARE * len(new))):
         return len(dataset)
+    times = dataset.times[new]
+    judged = min(judged, max(_ENOUGH_JUDGED, int((times > times[-1] - _JUDGED_MS).sum())))
     traffic = np.flatnonzero(dataset.sampled)
     return int(max(new[-judged], traffic[round(_JUDGED_SHARE * len(traffic))]))
 
@@ -93,7 +115,7 @@ def _fit(
         features,
         labels,
         times=times,
-        traffic=labels == Label.UNLABELLED if (labels == Label.UNLABELLED).any() else None,
+        traffic=labels <= Label.LEGIT,
         unread=unread,
         budget=budget,
         recipe=recipe,
@@ -101,12 +123,8 @@ def _fit(
         device=champion.device.type,
         progress=progress,
     )
-    frauds = times[(labels == Label.FRAUD) & ~np.isnan(times)]
-    changes = {
-        "examples": before.examples.model_copy(update={"baseline": before.examples.baseline or before.baseline}),
-        "training": fitted.description.training.model_copy(update={"last_fraud": max(frauds.tolist(), default=None)}),
-    }
-    return Detector(fitted.description.model_copy(update=changes), fitted.networks, fitted.device)
+    examples = before.examples.model_copy(update={"baseline": before.examples.baseline or before.baseline})
+    return Detector(fitted.description.model_copy(update={"examples": examples}), fitted.networks, fitted.device)
 
 
 def _known_before(champion: Description, dataset: RefitDataset) -> Features:

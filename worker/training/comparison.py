@@ -47,6 +47,16 @@ class Comparison:
         return int(self.before[self.events.is_fraud].sum()), int(self.after[self.events.is_fraud].sum())
 
     @property
+    def caught_outright(self) -> tuple[int, int]:
+        """With as many alerts as the challenger raises, each counted in full."""
+        weights = self.events.weights
+        both = (
+            _top(each.score, weights, weights[self.challenger.alert].sum()) for each in (self.champion, self.challenger)
+        )
+        before, after = (int(each[self.events.is_fraud].sum()) for each in both)
+        return before, after
+
+    @property
     def lead(self) -> float:
         """The challenger's, in standard errors. Only the frauds on which the two differ are evidence."""
         before, after = self.caught

@@ -1,5 +1,6 @@
 """Puts sampled traffic and labelled events on one timeline, for a refit and the gate. No IO."""
 
+import time
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Any
@@ -45,7 +46,9 @@ class RefitDataset:
         times = np.array([1000 * each.event_time.timestamp() if each.event_time else -np.inf for each in others])
         dataset = cls(
             Features.stacked([sample.as_features(schema), features]),
-            np.concatenate([sample.times, np.where(times < sample.times[0], -np.inf, times)]),
+            np.concatenate(
+                [sample.times, np.where((times < sample.times[0]) | (times > 1000 * time.time()), -np.inf, times)]
+            ),
             np.concatenate([labels, np.array([Label[each.label.upper()] for each in others], np.int8)]),
             np.concatenate([sample.facts["kind"] > 0, np.array([each.alerted for each in others], np.bool_)]),
             np.arange(len(sample) + len(others)) < len(sample),

@@ -36,8 +36,10 @@ class Drift:
         self._bins = (*self._fields.values(), baseline.score)
         self._counts = [np.zeros(len(bins.shares)) for bins in self._bins]
         self._rate, self._alerts, self._as_of = description.calibration.alert_rate, 0.0, 0.0
+        self._seen = 0
 
     def observe(self, rows: Rows) -> None:
+        self._seen += len(rows)
         for start in range(0, len(rows), step := max(_MOST_ROWS_AT_ONCE, len(rows) // 8)):
             self._observe(rows[start : start + step])
 
@@ -45,6 +47,8 @@ class Drift:
         at = float(np.median(rows.times))
         as_of = max(at, self._as_of)
         fading, weight = (0.5 ** ((as_of - each) / _HALF_LIFE_MS) for each in (self._as_of, at))
+        # On a slow stream, older events fade no further than leaves enough to go by.
+        fading = max(fading, min(1, (_FEWEST_EVENTS - weight * len(rows)) / max(1, self._counts[-1].sum())))
         some = rows[:: 1 + len(rows) // _MOST_ROWS_AT_ONCE]
         columns = (*(some.features[name] for name in self._fields), some.facts["score"])
         for bins, counts, column in zip(self._bins, self._counts, columns, strict=True):
@@ -54,8 +58,8 @@ class Drift:
 
     def indices(self) -> Indices:
         """No fields, and 0 for the score, until there are enough events."""
-        if (events := self._counts[-1].sum()) < _FEWEST_EVENTS:
-            return Indices({}, 0)
+        alerts = float((self._alerts + _CHANCE_ALERTS) / (self._rate * self._counts[-1].sum() + _CHANCE_ALERTS))
+        if self._seen < _FEWEST_EVENTS:
+            return Indices({}, 0, alerts)
         *fields, score = (bins.drift(counts) for bins, counts in zip(self._bins, self._counts, strict=True))
-        alerts = (self._alerts + _CHANCE_ALERTS) / (self._rate * events + _CHANCE_ALERTS)
-        return Indices(dict(zip(self._fields, fields, strict=True)), score, float(alerts))
+        return Indices(dict(zip(self._fields, fields, strict=True)), score, alerts)

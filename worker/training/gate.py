@@ -23,17 +23,23 @@ class GateDecision(NamedTuple):
     reason: str
 
 
-def decide(
-    comparison: Comparison, rate: float, remembered: Mask, normal: tuple[Scores, Scores], first_fraud: bool
-) -> GateDecision:
-    """`normal` is what the champion and the challenger make of the traffic that sets the cut-offs.
+class Contender(NamedTuple):
+    """A model, by its scores on the traffic that sets the cut-offs."""
 
-    `first_fraud` says that the challenger has learned from fraud, and the champion has not.
-    """
-    if has_collapsed(normal[1].score, rate):
+    normal: Scores
+    knows_fraud: bool
+
+
+def decide(
+    comparison: Comparison, rate: float, remembered: Mask, champion: Contender, challenger: Contender, reset: Contender
+) -> GateDecision:
+    """`reset` is the champion with new cut-offs. A champion that knows fraud gives way only to evidence."""
+    if has_collapsed(challenger.normal.score, rate):
         return GateDecision("refused", "it has collapsed: it gives all traffic about one score")
-    off_budget = _off_budget(normal[0].alert, rate)
-    decision = judge(comparison, rate, remembered, "the champion knew no fraud" if first_fraud else off_budget)
+    off_budget, stale = _off_budget(champion.normal.alert, reset.normal.alert, rate), None
+    if not champion.knows_fraud:
+        stale = "the champion knew no fraud" if challenger.knows_fraud else off_budget
+    decision = judge(comparison, rate, remembered, stale)
     if decision.outcome == "kept" and off_budget:
         return GateDecision("recalibrate", f"it is the champion with new cut-offs, since {off_budget}")
     return decision
@@ -56,7 +62,7 @@ def judge(comparison: Comparison, rate: float, remembered: Mask, stale: str | No
             each.alert[comparison.events.sampled].mean() for each in (comparison.challenger, comparison.champion)
         )
         return GateDecision("refused", f"it alerts on {now:.1%} of the latest events, to the champion's {then:.1%}")
-    if _labels_deny_champion(comparison, rate) and remembered.sum() < len(remembered) / 2:
+    if frauds >= FEWEST_FRAUDS and _labels_deny_champion(comparison, rate) and remembered.sum() < len(remembered) / 2:
         return GateDecision(
             "refused",
             "the newer labels may be wrong: they say that the champion's alerts are no better than chance, and the "
@@ -70,6 +76,10 @@ def judge(comparison: Comparison, rate: float, remembered: Mask, stale: str | No
     counts += f", with {comparison.alerts:,.0f} alerts each"
     if not comparison.beat_chance[1]:
         return GateDecision("kept", f"it is not clearly better than chance: it catches {counts}")
+    if comparison.caught_outright[1] < comparison.caught_outright[0] / 2:
+        return GateDecision(
+            "kept", "most of its alerts go to events that are not known to be fraud, and the champion's do not"
+        )
     if comparison.lead >= _SURE:
         return GateDecision("passed", f"it is better: it catches {counts}")
     if stale and after >= before:
@@ -94,8 +104,9 @@ def _labels_deny_champion(comparison: Comparison, rate: float) -> bool:
     return not quiet and not comparison.beat_chance[0]
 
 
-def _off_budget(alerts: Mask, rate: float) -> str | None:
-    expected = rate * len(alerts)
-    if abs(alerts.sum() - expected) <= max((_OFF_BUDGET - 1) * expected, 3 * np.sqrt(expected)):
+def _off_budget(alerts: Mask, with_new_cutoffs: Mask, rate: float) -> str | None:
+    """Bursts and ties can keep any cut-off from the budget, so it is held to what new ones would give."""
+    expected = with_new_cutoffs.sum()
+    if abs(alerts.sum() - expected) <= max((_OFF_BUDGET - 1) * expected, 3 * np.sqrt(expected + 1)):
         return None
     return f"the champion alerts on {alerts.mean():.2%} of recent traffic, for a budget of {rate:.2%}"

@@ -42,9 +42,8 @@ def find_runaway(alerts: Mask, predecessor_alerts: Mask, rate: float) -> Runaway
     """A wave of fraud raises both."""
     now, before = _in_window(alerts, rate), _in_window(predecessor_alerts, rate)
     events = np.minimum(1 + np.arange(len(alerts)), window(rate))
-    found = np.flatnonzero(
-        too_many(alerts, rate) & (RUNAWAY * before < now) & (before <= RUNAWAY * (rate * events + 1))
-    )
+    steady = (before <= RUNAWAY * (rate * events + 1)) | (RUNAWAY**2 * before < now)
+    found = np.flatnonzero(too_many(alerts, rate) & (RUNAWAY * before < now) & steady)
     if not len(found):
         return None
     end = int(found[0])

@@ -17,6 +17,8 @@ from worker.training.catch_up import catch_up
 from worker.training.comparison import Comparison
 from worker.training.dataset import RefitDataset
 
+_LATE_SHARE = 0.01  # A few late events must not bring in the labels of earlier times.
+
 
 class ShadowFigures(NamedTuple):
     """Of the sampled events since the shadow began, `shared` would raise an alert with both models."""
@@ -42,8 +44,9 @@ def compare_shadow(settings: Settings, shadow: Shadow, model: Detector, serving:
     sample, since = (gather_sample(each, settings, serving.schema, size) for each in (pages, later))
     if not (sample and since):
         return None
-    dataset = RefitDataset.of(serving.schema, sample, LabelStore(Storage(settings.redis)).labels())
-    events, earlier = dataset[dataset.times >= since.times[0]], dataset[dataset.times < since.times[0]]
+    verdicts, start = LabelStore(Storage(settings.redis)).labels(), np.quantile(since.times, _LATE_SHARE)
+    events, earlier = (RefitDataset.of(serving.schema, each, verdicts) for each in (since, sample))
+    events, earlier = events[events.sampled | (events.times >= start)], earlier[earlier.times < start]
     theirs = model.score(features_of(by_name(serving.schema, events.features), model.schema))
     comparison = Comparison.of(events, earlier, ours := serving.score(events.features), theirs, rate)
     return ShadowFigures(int(np.count_nonzero(ours.alert & theirs.alert & events.sampled)), comparison.figures())

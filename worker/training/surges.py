@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from crad_models.features import Floats, Mask
-from worker.events.times import DAY_MS
+from worker.events.times import DAY_MS, Times
 from worker.training.dataset import RefitDataset
 lazy from crad_models import Scores
 
@@ -17,6 +17,7 @@ _ALERTS_IN_PRESENT = 100  # A rare alert takes a longer present to set its cut-o
 _MOST_STRETCHES = 120
 _ALERTS_A_STRETCH = 10
 _SURGE = 3
+_WEEKS_TO_RECUR = 3
 
 
 class Periods(NamedTuple):
@@ -27,7 +28,7 @@ class Periods(NamedTuple):
 
 
 def find_periods(dataset: RefitDataset, scores: Scores, rate: float) -> Periods:
-    """A surge that is not confirmed as fraud is taken for a fault, until it has lasted."""
+    """A surge that is not confirmed as fraud is taken for a fault, until it has lasted or recurred."""
     sampled = np.flatnonzero(dataset.sampled)
     times = dataset.times[sampled]
     latest = np.quantile(times, 0.999)  # Not a stray time.
@@ -38,15 +39,36 @@ def find_periods(dataset: RefitDataset, scores: Scores, rate: float) -> Periods:
     stretches = [slice(start, stop) for start, stop in zip(starts, [*starts[1:], len(dataset)], strict=True)]
     recent = [each for each in stretches if present[each][-1]]
 
-    def high(values: Floats) -> Mask:
-        return values > np.median([np.quantile(values[each][dataset.sampled[each]], 1 - rate) for each in recent])
+    own_times = [dataset.times[each][dataset.sampled[each]] for each in stretches]
+    lengths = [
+        1 + np.ptp(np.quantile(own, [0.25, 0.75]))
+        for each, own in zip(stretches, own_times, strict=True)
+        if present[each][-1]
+    ]
 
-    faulty, surging = np.zeros((2, len(dataset)), np.bool_)
+    def high(values: Floats) -> Mask:
+        """Above the cut-off that holds for most of the present's time, however many events a flood brings."""
+        cutoffs = [np.quantile(values[each][dataset.sampled[each]], 1 - rate) for each in recent]
+        return np.asarray(values > np.quantile(cutoffs, 0.5, weights=lengths, method="inverted_cdf"))
+
+    faulty, surging = np.zeros((2, len(stretches)), np.bool_)
     weights, is_fraud = dataset.weights, dataset.is_fraud
     for above in (high(scores.score), high(scores.novelty)):
-        for each in stretches:
+        for number, each in enumerate(stretches):
             expected = rate * dataset.sampled[each].sum()
             if (above[each] & dataset.sampled[each]).sum() > _SURGE * expected + 3 * np.sqrt(expected):
-                surging[each] = True
-                faulty[each] |= (above & is_fraud)[each].sum() < CONFIRMED_SHARE * weights[each][above[each]].sum()
-    return Periods(faulty, present & dataset.sampled & ~surging)
+                surging[number] = True
+                faulty[number] |= (above & is_fraud)[each].sum() < CONFIRMED_SHARE * weights[each][above[each]].sum()
+    weekly = _weekly(faulty, np.array([own[0] for own in own_times]), np.array([np.median(own) for own in own_times]))
+    stretch = starts.searchsorted(np.arange(len(dataset)), side="right") - 1
+    return Periods(
+        (faulty & ~weekly)[stretch] & (stretch >= 0), present & dataset.sampled & ~(surging & ~weekly)[stretch]
+    )
+
+
+def _weekly(marked: Mask, starts: Times, middles: Times) -> Mask:
+    """The marked stretches at whose time of the week others have been marked too. That is a rhythm, and no fault."""
+    others = middles[:, None] + 7 * DAY_MS * np.array([-3, -2, -1, 1, 2, 3])
+    found = starts.searchsorted(others, side="right") - 1
+    within = (found >= 0) & (others <= 2 * middles[-1] - starts[-1]) & (found != np.arange(len(marked))[:, None])
+    return np.asarray(marked & ((marked[found] & within).sum(axis=1) >= _WEEKS_TO_RECUR - 1))

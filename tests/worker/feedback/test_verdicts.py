@@ -10,6 +10,7 @@ import pytest
 
 from crad_models import Schema
 from tests.scored import NOW, verdict
+from worker.feedback.join import Join
 from worker.feedback.ledger import Ledger
 from worker.feedback.reading import read_feedback
 from worker.feedback.store import LabelStore
@@ -68,6 +69,12 @@ def test_times_are_read_in_their_usual_forms_and_default_to_the_records(time):
     assert refusals == []
 
 
+@pytest.mark.parametrize("time", ["0001-01-01T00:00:00+01:00", "9999-12-31T23:59:59-01:00"])
+def test_a_time_that_stands_for_none_loses_no_verdict(time):
+    (heard,), _ = read({"event_id": "a", "label": "fraud", "event_time": time})
+    assert heard.label == "fraud"
+
+
 @pytest.mark.parametrize(
     ("message", "words"),
     [
@@ -110,6 +117,40 @@ def test_a_late_write_by_a_trainer_that_lost_its_lease_undoes_nothing(real):
         ledger.write({"b": verdict("b")})
     assert list(store.verdicts("fraud")) == [chargeback]
     assert real.client.read(real.topics.labels)[-1].value() == write_verdict(chargeback)
+
+
+def test_taking_a_batch_back_restores_what_it_overruled_and_may_be_repeated():
+    earlier = verdict(label="legit", labelled_at=NOW - DAY)
+    wrong, undo = (verdict(source="chargeback", batch="b", undo=each) for each in (False, True))
+    assert settle([earlier, wrong]).label == "fraud"
+    assert {settle(each).label for each in ([earlier, wrong, undo], [wrong, earlier, undo, wrong, undo, undo])} == {
+        "legit"
+    }
+    assert settle([wrong, undo]) is settle([undo]) is None
+    assert settle([verdict(source="chargeback", batch="a"), wrong, undo, undo]).batch == "a"
+
+
+def test_a_wrong_batch_that_overflowed_redis_is_taken_back_whole_and_a_correction_may_follow_at_once(real):
+    def batch(name, **others):
+        return [
+            verdict(f"{name}-{number}", source="chargeback", batch=name, stage="joined", **others)
+            for number in range(8)
+        ]
+
+    real.client.create(real.topics.labels)
+    store = LabelStore(Storage(real.settings.redis))
+    with (
+        closing(TopicReader(real.settings.kafka, real.topics.labels)) as reader,
+        closing(ReliableProducer(real.settings.kafka)) as producer,
+    ):
+        ledger = Ledger(store, reader, producer, 5)
+        ledger.write({each.event_id: each for each in batch("right", labelled_at=NOW - DAY)[:3] + batch("wrong")})
+        assert not any(each.startswith("right") for each in store.ids("fraud"))
+        Join(ledger, real.settings.labels, lambda *_: None).add(
+            [*batch("wrong", undo=True), verdict("wrong-7", "legit")]
+        )
+        assert ledger.get(["wrong-7"])["wrong-7"].label == "legit"
+    assert store.ids("fraud") == ["right-0", "right-1", "right-2"]
 
 
 def test_no_card_number_is_stored_from_a_verdict():

@@ -7,7 +7,7 @@ from sklearn.metrics import roc_auc_score
 from crad_models import Features, Label, Scores
 from worker.training.comparison import Comparison
 from worker.training.dataset import RefitDataset
-from worker.training.gate import has_collapsed, judge
+from worker.training.gate import Contender, decide, has_collapsed, judge
 
 RATE, HIT, NEAR, MISS, EVENTS = 0.005, 2.0, 0.99, 0.5, 20_000
 FRAUD, LEGIT, UNKNOWN = Label.FRAUD, Label.LEGIT, Label.UNLABELLED
@@ -53,7 +53,7 @@ def test_a_tie_a_small_lead_or_a_loss_keeps_the_champion(found, lost):
 @pytest.mark.parametrize(("chargebacks", "outcome"), [(0, "passed"), (30, "kept")])
 def test_alerts_on_unreviewed_events_count_against_it_only_once_their_chargebacks_have_come(chargebacks, outcome):
     reviewed = (50, FRAUD, HIT, HIT), (25, LEGIT, 3.0, MISS), (25, LEGIT, 1.5, MISS)
-    groups = *reviewed, (80, UNKNOWN, MISS, 3.0), (chargebacks, FRAUD, MISS, MISS)
+    groups = *reviewed, (60, UNKNOWN, MISS, 3.0), (chargebacks, FRAUD, MISS, MISS)
     assert verdict(compare(*groups, missed_before=30)).outcome == outcome
 
 
@@ -103,3 +103,21 @@ def test_random_events_labelled_fraud_are_no_reason_to_change():
 )
 def test_with_too_little_evidence_only_a_stale_champion_is_replaced(frauds, stale, outcome):
     assert verdict(compare((frauds, FRAUD, MISS, HIT)), stale=stale).outcome == outcome
+
+
+def test_a_challenger_that_spends_its_alerts_on_unreviewed_events_is_not_promoted_for_sorting_the_champions():
+    groups = (30, FRAUD, HIT, NEAR), (70, LEGIT, 3.0, MISS), (100, UNKNOWN, MISS, HIT)
+    assert (compare(*groups).caught, verdict(compare(*groups)).outcome) == ((0, 30), "kept")
+
+
+@pytest.mark.parametrize(
+    ("share", "knows_fraud", "outcome"),
+    [(RATE, True, "kept"), (RATE / 3, True, "recalibrate"), (RATE / 3, False, "passed")],
+)
+def test_with_no_labels_a_champion_that_knows_fraud_can_only_get_new_cutoffs(share, knows_fraud, outcome):
+    def contender(alerts):
+        score = np.linspace(0, 1, EVENTS)
+        return Contender(Scores(score, score, score, score > 1 - alerts), knows_fraud)
+
+    contenders = map(contender, (share, RATE, RATE))
+    assert decide(compare((0, FRAUD, HIT, HIT)), RATE, np.zeros(40, bool), *contenders).outcome == outcome

@@ -37,7 +37,8 @@ def send(real, worker, payments):
 
 
 @pytest.mark.parametrize(
-    ("now", "before", "rolled_back"), [(1, 1, 0), (2.5, 1, 0), (5, 1, 1), (160, 0, 1), (20, 10, 0), (20, 4, 0)]
+    ("now", "before", "rolled_back"),
+    [(1, 1, 0), (2.5, 1, 0), (5, 1, 1), (160, 0, 1), (20, 10, 0), (20, 4, 0), (160, 4, 1)],
 )
 def test_alerts_run_away_at_three_times_the_expected_unless_the_predecessors_rise_too(now, before, rolled_back):
     draws = np.random.default_rng(0).random(30_000)

@@ -99,8 +99,8 @@ class StateStore:
             for records, _ in self._input.read({number: range(first, offset)}):
                 events = decoder.decode(self._input.in_bulk(records)).events
                 seen = EntityEvents.of_events(schema, events, self._key)
-                partitioners |= ruled_out(events, seen, entity, partitions)
-                state.update(seen, fingerprints(seen, hash_ids(events.ids), entity))
+                counted = state.update(seen, fingerprints(seen, hash_ids(events.ids), entity)).counted
+                partitioners |= ruled_out(events[counted], seen[counted], entity, partitions)  # Not those in a seed.
             state.offsets = {number: offset}
             restored.append(state)
             log.info(

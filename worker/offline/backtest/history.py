@@ -63,6 +63,7 @@ class LabelledHistory:
     @cached_property
     def ids(self) -> np.ndarray:
         given = read_ids(self.live, self.first.guessed.schema.id_field).cast(pl.String).fill_null("")
+        given = given.zip_with(given != "", f"{self.live.unit}-" + self.live.places.cast(pl.String))
         return np.array(given.cast(pl.Binary).to_list(), np.bytes_)
 
     def amounts(self, column: str | None) -> Doubles | None:

@@ -148,7 +148,7 @@ class Simulation:
         self._log, size = [logged], sample_size(settings, refit_budget(settings.alerts, champion.description).rate)
         window = logged[logged.times.searchsorted(now - settings.refit.window_days * DAY_MS) :]
         if len(sample := uniform_sample([window], size)) < FEWEST_EVENTS:
-            return
+            return  # A worker's refit would fail, and be tried again.
         dataset = RefitDataset.of(self._schema, sample, self._verdicts(logged, now))
         budget, version = (
             refit_budget(settings.alerts, champion.description, sample),
@@ -167,9 +167,9 @@ class Simulation:
 
     def _verdicts(self, logged: Rows, now: float) -> list[Verdict]:
         """The newest of each label, as Redis would hold them."""
-        labelled_at, verdicts = self._labelled_at(), []
+        labelled_at, truth, verdicts = self._labelled_at()[: len(logged)], self._history.truth[: len(logged)], []
         for label in get_args(LabelName):
-            rows = np.flatnonzero((labelled_at <= now) & (self._history.truth == Label[label.upper()]))
+            rows = np.flatnonzero((labelled_at <= now) & (truth == Label[label.upper()]))
             for row in rows[np.argsort(labelled_at[rows])][-self._settings.labels.most_per_label :].tolist():
                 told, event_id = as_datetime(labelled_at[row]), logged.ids[row].decode(errors="replace")
                 parts = event_parts(logged, row)
