@@ -77,7 +77,8 @@ class Servers:
     """A deployment into which the parts of a sample can be put back."""
 
     def __init__(self, deployment, sample, monkeypatch):
-        monkeypatch.delenv("CRAD_TOPICS__INPUT")
+        for name in ("TOPICS__INPUT", "KAFKA__GROUP_ID"):
+            monkeypatch.delenv(f"CRAD_{name}")
         monkeypatch.setenv("CRAD_CONFIG", str(sample.folder / "crad.yaml"))
         for days in ("REFIT__WINDOW_DAYS", "LABELS__WAIT_DAYS"):
             monkeypatch.setenv(f"CRAD_{days}", "36500")
@@ -198,8 +199,8 @@ def test_the_models_and_the_labels_come_back(servers, sample, crad, source):
         servers.restore("models", "labels")
     shown = crad("models", "show").out
     assert f"{sample.model.version} " in shown
-    assert "from a file  serving" in shown
-    assert "alerts on calm traffic" in shown
+    assert "(crad refit, " in crad("models", "show", sample.model.version).out
+    assert "from a file" in crad("models", "list").out
     assert servers.store.file(sample.model.version) == (sample.folder / MODEL).read_bytes()
 
     if source == "Kafka":
@@ -222,7 +223,7 @@ def test_a_worker_adopts_the_stores_whole_but_one_with_another_input_does_not(se
         Ownership(stranger).claim()
     Ownership(settings).claim()
     servers.collect()
-    assert (servers.verdicts(), servers.store.serving()) == (before, sample.model.version)
+    assert (servers.verdicts(), servers.store.catalogue().served[0]) == (before, sample.model.version)
     monkeypatch.setenv("CRAD_KAFKA__GROUP_ID", "another")
     assert "belongs to another deployment" in crad("models", "list").error
 
