@@ -10,7 +10,7 @@ from worker.settings import BehaviourSettings
 _PAYERS = [re.compile(each, re.IGNORECASE) for each in (r"card|(^|[\W_])(pan|cc)([\W_]|$)", "account|cust|user|client")]
 _PLACES = re.compile("terminal|merchant|device|shop|store", re.IGNORECASE)
 _HABITS = re.compile("country|device|merchant", re.IGNORECASE)
-_AMOUNT = re.compile(r"amount|(^|[\W_])(amt|price|total)$", re.IGNORECASE)
+_AMOUNT = re.compile(r"amount|(^|[\W_]|(?-i:(?<=[a-z])(?=[A-Z])))(amt|price|total)$", re.IGNORECASE)
 _MOST_DISTINCT = 0.9
 _MOST_FIELDS = 3
 _LABEL_DELAY = "7d"

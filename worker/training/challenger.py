@@ -27,7 +27,7 @@ log = logging.getLogger(__name__)
 
 _RECIPE = Recipe(effort=0.5)  # Refits come often, and share a machine with scorers.
 _JUDGED_SHARE = 1 / 3
-_JUDGED_MS, _ENOUGH_JUDGED = 7 * DAY_MS, 50  # The challenger lacks all that it is judged on.
+_JUDGED_MS, _ENOUGH_JUDGED = 2 * DAY_MS, 75  # The challenger lacks all that it is judged on.
 
 
 class Trial(NamedTuple):

@@ -13,7 +13,7 @@ lazy from crad_models import Scores
 FEWEST_FRAUDS = 5
 """To judge on, so about 15 in all."""
 
-_SURE = 1.645  # Standard errors: one chance in twenty, one-sided.
+_SURE = 1  # Standard errors. Keeping a stale champion costs about as much as promoting its equal could.
 _OFF_BUDGET = 1.2
 _FLAT = 1e-3
 
