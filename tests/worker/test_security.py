@@ -7,6 +7,7 @@ import struct
 import subprocess
 import time
 from pathlib import Path
+from unittest.mock import ANY
 
 import polars as pl
 import pytest
@@ -113,7 +114,9 @@ def guarded(guarded_kafka, guarded_redis, certificates, monkeypatch):
 def test_each_way_in_works(guarded, crad, port, settings):
     deployment = guarded(port, **settings)
     assert crad("label", "a", "fraud").error == ""
-    assert deployment.client.json(deployment.topics.feedback) == [{"event_id": "a", "label": "fraud"}]
+    assert deployment.client.json(deployment.topics.feedback) == [
+        {"event_id": "a", "label": "fraud", "crad_batch": ANY}
+    ]
 
 
 def test_oauth_sends_its_extensions(guarded, crad, monkeypatch):

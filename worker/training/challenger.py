@@ -19,7 +19,7 @@ from worker.registry.catalogue import Figure, RefitRecord
 from worker.settings import AlertSettings
 from worker.training.comparison import Comparison
 from worker.training.dataset import RefitDataset
-from worker.training.gate import Contender, GateDecision, decide
+from worker.training.gate import GateDecision, Normal, decide
 from worker.training.surges import find_periods
 from worker.training.training_set import training_set
 
@@ -67,11 +67,8 @@ def train_challenger(
     challenger = calibrated(_fit(champion, earlier, budget, seed, progress, recipe))
     known, comparison = _known_before(champion.description, earlier), compare(challenger)
     remembered, reset = challenger.score(known).alert[champion.score(known).alert], calibrated(champion)
-    contenders = (
-        Contender(each.score(normal.features), each.description.training.fraud > 0)
-        for each in (champion, challenger, reset)
-    )
-    decision = decide(comparison, budget.rate, remembered, *contenders)
+    on_normal = Normal(*(each.score(normal.features) for each in (champion, challenger, reset)))
+    decision = decide(comparison, budget.rate, remembered, on_normal, champion.description.training.fraud > 0)
     if decision.outcome == "recalibrate":
         challenger, comparison = reset, compare(reset)
     alerts = comparison.challenger.alert[latest.sampled]

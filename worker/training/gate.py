@@ -23,24 +23,20 @@ class GateDecision(NamedTuple):
     reason: str
 
 
-class Contender(NamedTuple):
-    """A model, by its scores on the traffic that sets the cut-offs."""
+class Normal(NamedTuple):
+    """Scores of the traffic that sets the cut-offs. `reset` is the champion with new ones."""
 
-    normal: Scores
-    knows_fraud: bool
+    champion: Scores
+    challenger: Scores
+    reset: Scores
 
 
-def decide(
-    comparison: Comparison, rate: float, remembered: Mask, champion: Contender, challenger: Contender, reset: Contender
-) -> GateDecision:
-    """`reset` is the champion with new cut-offs. A champion that knows fraud gives way only to evidence."""
-    if has_collapsed(challenger.normal.score, rate):
+def decide(comparison: Comparison, rate: float, remembered: Mask, normal: Normal, knew_fraud: bool) -> GateDecision:
+    """A champion that `knew_fraud` gives way only to evidence."""
+    if has_collapsed(normal.challenger.score, rate):
         return GateDecision("refused", "it has collapsed: it gives all traffic about one score")
-    off_budget, stale = _off_budget(champion.normal.alert, reset.normal.alert, rate), None
-    if not champion.knows_fraud:
-        stale = "the champion knew no fraud" if challenger.knows_fraud else off_budget
-    decision = judge(comparison, rate, remembered, stale)
-    if decision.outcome == "kept" and off_budget:
+    decision = judge(comparison, rate, remembered, knew_fraud)
+    if decision.outcome == "kept" and (off_budget := _off_budget(normal.champion.alert, normal.reset.alert, rate)):
         return GateDecision("recalibrate", f"it is the champion with new cut-offs, since {off_budget}")
     return decision
 
@@ -51,11 +47,8 @@ def has_collapsed(score: Floats, rate: float) -> bool:
     return bool(top - low <= _FLAT * abs(low) + 1e-9)
 
 
-def judge(comparison: Comparison, rate: float, remembered: Mask, stale: str | None) -> GateDecision:
-    """`remembered` has, for each earlier fraud that the champion catches, whether the challenger does too.
-
-    `stale` says why the champion should lose a tie, if it should.
-    """
+def judge(comparison: Comparison, rate: float, remembered: Mask, knew_fraud: bool) -> GateDecision:
+    """`remembered` has, for each earlier fraud that the champion catches, whether the challenger does too."""
     frauds, (before, after) = comparison.events.is_fraud.sum(), comparison.caught
     if _floods(comparison, rate):
         now, then = (
@@ -68,8 +61,8 @@ def judge(comparison: Comparison, rate: float, remembered: Mask, stale: str | No
             "the newer labels may be wrong: they say that the champion's alerts are no better than chance, and the "
             f"challenger has lost {(~remembered).sum():,} of {len(remembered):,} frauds that were known before",
         )
-    if stale and frauds < FEWEST_FRAUDS and after >= before:
-        return GateDecision("passed", stale)
+    if not knew_fraud and frauds < FEWEST_FRAUDS and after >= before:
+        return GateDecision("passed", "the champion knew no fraud")
     if frauds < FEWEST_FRAUDS:
         return GateDecision("kept", f"too little evidence: {frauds} frauds to judge on, of {FEWEST_FRAUDS} needed")
     counts = f"{after:,} of the latest {frauds:,} frauds, and the champion {before:,}"
@@ -82,8 +75,8 @@ def judge(comparison: Comparison, rate: float, remembered: Mask, stale: str | No
         )
     if comparison.lead >= _SURE:
         return GateDecision("passed", f"it is better: it catches {counts}")
-    if stale and after >= before:
-        return GateDecision("passed", f"it is no worse, and {stale}")
+    if not knew_fraud and after >= before:
+        return GateDecision("passed", "it is no worse, and the champion knew no fraud")
     return GateDecision("kept", f"it is not clearly better: it catches {counts}")
 
 

@@ -2,6 +2,7 @@ import gzip
 import json
 from functools import partialmethod
 from pathlib import Path
+from unittest.mock import ANY
 
 import polars as pl
 import pytest
@@ -170,7 +171,9 @@ def test_parquet_decimals_are_the_ids_categories_and_keys_that_the_stream_has(cr
     event, mcc = json.loads(record.value()), plain["mcc"][0]
     assert (record.key(), event["mcc"], event["event_id"]) == (b"%d" % mcc, mcc, 10**17)
     crad("label", "one.parquet")
-    assert anywhere.client.json(anywhere.topics.feedback) == [{"event_id": str(10**17), "label": "fraud"}]
+    assert anywhere.client.json(anywhere.topics.feedback) == [
+        {"event_id": str(10**17), "label": "fraud", "crad_batch": ANY}
+    ]
 
 
 def test_init_says_why_it_leaves_out_a_time_that_only_files_may_have(crad):

@@ -1,6 +1,7 @@
 """`crad label` says when a verdict will change nothing."""
 
 from pathlib import Path
+from unittest.mock import ANY
 
 from worker.demo.servers import free_port
 from worker.stream.client_group import ClientGroup
@@ -61,7 +62,7 @@ def test_without_redis_it_sends_and_says_what_it_could_not_check(crad, real, mon
     result = crad("label", "a", "legit")
     assert result.status == 0
     assert "Could not check whether a chargeback outranks this: cannot use Redis" in result.out
-    assert real.client.json(real.topics.feedback) == [{"event_id": "a", "label": "legit"}]
+    assert real.client.json(real.topics.feedback) == [{"event_id": "a", "label": "legit", "crad_batch": ANY}]
 
 
 def test_a_verdict_that_the_trainer_would_refuse_is_not_sent(crad):

@@ -43,10 +43,10 @@ def test_a_replay_adds_no_event_twice():
 def test_traffic_from_before_the_window_is_left_out():
     old = [read_sample_page(page) for page in write(stretches(0, 50_000))]
     for page in old:
-        page.scored_at -= timedelta(days=31)
+        page.scored_at -= timedelta(days=121)
     fresh = map(read_sample_page, write([numbered_rows(range(50_000, 51_000))]))
     assert len(gather_sample([*old, *fresh], SETTINGS, SCHEMA, SIZE)) == 1000
-    assert write(stretches(0, 10_000), at=NOW - timedelta(days=31)) == []
+    assert write(stretches(0, 10_000), at=NOW - timedelta(days=121)) == []
 
 
 def test_a_new_field_gets_a_full_sample_at_once():

@@ -33,6 +33,7 @@ FED_ELSEWHERE = {
     "crad_labels_expired_total",
     "crad_model_awaiting_approval",
     "crad_model_rolled_back",
+    "crad_topic_deletions_total",
     "crad_behaviour_repeats_total",
     "crad_consumer_lag",
     "crad_device_memory_bytes",

@@ -7,7 +7,7 @@ from sklearn.metrics import roc_auc_score
 from crad_models import Features, Label, Scores
 from worker.training.comparison import Comparison
 from worker.training.dataset import RefitDataset
-from worker.training.gate import Contender, decide, has_collapsed, judge
+from worker.training.gate import Normal, decide, has_collapsed, judge
 
 RATE, HIT, NEAR, MISS, EVENTS = 0.005, 2.0, 0.99, 0.5, 20_000
 FRAUD, LEGIT, UNKNOWN = Label.FRAUD, Label.LEGIT, Label.UNLABELLED
@@ -32,8 +32,8 @@ def compare(*groups, missed_before=0, champion_cutoff=1 - RATE):
     return Comparison.of(events, earlier, *both, RATE)
 
 
-def verdict(comparison, remembered=(True,) * 40, stale=None):
-    return judge(comparison, RATE, np.array(remembered), stale)
+def verdict(comparison, remembered=(True,) * 40, knew_fraud=True):
+    return judge(comparison, RATE, np.array(remembered), knew_fraud)
 
 
 def test_it_passes_for_catching_clearly_more_with_equal_alerts():
@@ -99,10 +99,10 @@ def test_random_events_labelled_fraud_are_no_reason_to_change():
 
 
 @pytest.mark.parametrize(
-    ("frauds", "stale", "outcome"), [(4, None, "kept"), (4, "it is old", "passed"), (5, None, "passed")]
+    ("frauds", "knew_fraud", "outcome"), [(4, True, "kept"), (4, False, "passed"), (5, True, "passed")]
 )
-def test_with_too_little_evidence_only_a_stale_champion_is_replaced(frauds, stale, outcome):
-    assert verdict(compare((frauds, FRAUD, MISS, HIT)), stale=stale).outcome == outcome
+def test_with_too_little_evidence_only_a_champion_that_knew_no_fraud_is_replaced(frauds, knew_fraud, outcome):
+    assert verdict(compare((frauds, FRAUD, MISS, HIT)), knew_fraud=knew_fraud).outcome == outcome
 
 
 def test_a_challenger_that_spends_its_alerts_on_unreviewed_events_is_not_promoted_for_sorting_the_champions():
@@ -115,9 +115,6 @@ def test_a_challenger_that_spends_its_alerts_on_unreviewed_events_is_not_promote
     [(RATE, True, "kept"), (RATE / 3, True, "recalibrate"), (RATE / 3, False, "passed")],
 )
 def test_with_no_labels_a_champion_that_knows_fraud_can_only_get_new_cutoffs(share, knows_fraud, outcome):
-    def contender(alerts):
-        score = np.linspace(0, 1, EVENTS)
-        return Contender(Scores(score, score, score, score > 1 - alerts), knows_fraud)
-
-    contenders = map(contender, (share, RATE, RATE))
-    assert decide(compare((0, FRAUD, HIT, HIT)), RATE, np.zeros(40, bool), *contenders).outcome == outcome
+    score = np.linspace(0, 1, EVENTS)
+    normal = Normal(*(Scores(score, score, score, score > 1 - each) for each in (share, RATE, RATE)))
+    assert decide(compare((0, FRAUD, HIT, HIT)), RATE, np.zeros(40, bool), normal, knows_fraud).outcome == outcome

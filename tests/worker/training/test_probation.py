@@ -27,7 +27,7 @@ def with_cutoff(model, share):
 
 
 def promote(catalogue, version, now):
-    catalogue.conclude(RefitRecord(now, "schedule", "promoted", "", catalogue.serving, version), RATE, False, now)
+    catalogue.conclude(RefitRecord(now, "schedule", "promoted", "a test", catalogue.serving, version), RATE, False, now)
 
 
 def send(real, worker, payments):
