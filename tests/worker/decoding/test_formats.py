@@ -154,12 +154,13 @@ def protobuf_values(rng, registry):
         any_kind, fields = [*SCALARS.split(), *KNOWN], []
         for each in rng.sample(NAMES, 4):
             fields.append([each, rng.choice(suited.get(each, any_kind) if rng.random() < 0.6 else any_kind)])
-        for field in fields[2:]:
+        for field in fields[first_in_oneof:]:
             field.append("oneof_index: 0")
         fields[0].append("label: LABEL_REPEATED" * (rng.random() < 0.1))
         return f'message_type {{ name: "{name}" {proto_fields(*fields, *inner)} oneof_decl {{ name: "one" }} }}'
 
     entry = proto_fields(("key", "string"), ("value", rng.choice(["string", "sint32", ".In", *KNOWN])))
+    first_in_oneof = rng.choice([2, 3])  # A batch is read another way if no oneof has two members.
     inner = rng.choice([("in", ".In"), ("in", ".InEntry", "label: LABEL_REPEATED")])
     messages = [message("Event", inner), message("In", ("in", ".Last")), message("Last")]
     messages.append(f'message_type {{ name: "InEntry" {entry} options {{ map_entry: true }} }}')

@@ -76,7 +76,7 @@ def test_a_cold_start_measures_the_topic_and_a_refit_the_traffic_since(embedded,
     assert store.description().calibration.budget.rate == pytest.approx(40 / 2000, rel=0.02)
 
     rows = scored_rows(read_model(Path("first"), store.file(store.serving()), "cpu").detector, payments)
-    rows.facts["timestamp"] = over(5, len(rows), now - 5 * DAY_MS)
+    rows.facts["time"] = over(5, len(rows), now - 5 * DAY_MS)
     pages = Sampler(settings, []).pages([(rows, hash_ids(rows.ids))], datetime.now(UTC), size=8000)
     embedded.client.send(embedded.topics.sample, ((None, page) for page in pages))
     assert "promoted" in crad("refit").out
@@ -85,6 +85,6 @@ def test_a_cold_start_measures_the_topic_and_a_refit_the_traffic_since(embedded,
 
 def test_a_refit_keeps_the_champions_share_until_it_has_seen_a_day(model, payments, caplog):
     champion, rows = model.detector.description, scored_rows(model.detector, payments[:1000])
-    rows.facts["timestamp"] = over(0.5, 1000)
+    rows.facts["time"] = over(0.5, 1000)
     assert refit_budget(AlertSettings(per_day=40), champion, rows) == champion.calibration.budget
     assert "keeps the champion's budget of 0.5% of traffic" in caplog.text

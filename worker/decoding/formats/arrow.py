@@ -42,7 +42,8 @@ def scalars(name: str, rows: Integers, array: pa.Array) -> Column:
         return Column(name, rows, str, cells.view(f"S{cells.shape[1]}")[:, 0])
     values = array.to_numpy(zero_copy_only=False)
     if values.dtype.kind == "f":
-        return Column(name, rows, float, np.where(np.isfinite(values), values, np.inf))  # NaN would pass for missing.
+        finite = np.isfinite(values)  # NaN would pass for missing.
+        return Column(name, rows, float, values if finite.all() else np.where(finite, values, np.inf))
     return Column(name, rows, bool if values.dtype.kind == "b" else int, values)
 
 

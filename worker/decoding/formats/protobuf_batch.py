@@ -31,7 +31,8 @@ def is_map(field: Any) -> bool:
 class ProtobufBatchReader:
     """ptars panics on a huge length, overflows the stack on nested groups, and keeps every member of a oneof.
 
-    So protobuf first parses the batch, as one message with a repeated field, and ptars reads what protobuf writes.
+    So protobuf first parses the batch, as one message with a repeated field. If the model reads a oneof or a map, ptars
+    gets what protobuf then writes.
     """
 
     def __init__(self, message: Any, wanted: Tree) -> None:
@@ -41,7 +42,11 @@ class ProtobufBatchReader:
         self._batch = _batch_class(message.file.pool, whole, f".{message.full_name}")
         part = FileDescriptorProto(name="projection.proto", syntax="proto3")
         event = _project(part, message, [wanted])
-        self._reads_a_map = any(field.HasField("label") for each in part.message_type for field in each.field)
+        read = list(_fields_read(message, [wanted]))
+        self._reads_a_map = any(map(is_map, read))
+        self._rewrites = self._reads_a_map or any(
+            len(each.containing_oneof.fields) > 1 for each in read if each.containing_oneof
+        )
         projected = _batch_class(descriptor_pool.DescriptorPool(), part, event).DESCRIPTOR
         self._handler = ptars.HandlerPool([projected.file]).get_for_message(projected)
 
@@ -56,13 +61,14 @@ class ProtobufBatchReader:
         return rows[:0], iter(())
 
     def _normalize(self, payloads: list[bytes]) -> bytes:
+        framed: bytes = _Unparsed(events=payloads).SerializeToString()
         try:
-            batch = self._batch.FromString(_Unparsed(events=payloads).SerializeToString())
+            batch = self._batch.FromString(framed)
         except DecodeError as error:
             raise ValueError from error
         if self._reads_a_map:  # protobuf keeps a map's odd entries as unknown fields, which ptars would read.
             batch.DiscardUnknownFields()
-        return bytes(batch.SerializePartialToString())
+        return bytes(batch.SerializePartialToString()) if self._rewrites else framed
 
 
 def _batch_class(pool: Any, file: FileDescriptorProto, event: str | None) -> Any:
@@ -88,15 +94,28 @@ def _is_readable(field: Any) -> bool:
     return not field.is_repeated and field.type != Field.TYPE_GROUP
 
 
-def _project(file: FileDescriptorProto, message: Any, wanted: Sequence[str | Tree]) -> str:
-    """Adds a message with only the wanted fields, and gives its name. It has no type that ptars would convert."""
-    projected = file.message_type.add(name=f"M{len(file.message_type)}")
+def _wanted_fields(message: Any, wanted: Sequence[str | Tree]) -> Iterator[tuple[Any, list[str | Tree]]]:
+    """Each with what is wanted within it."""
     trees = [each for each in wanted if isinstance(each, dict)]
     is_entry = message.GetOptions().map_entry
     for field in filter(_is_readable, message.fields):
         within = [each for tree in trees for key, each in tree.items() if is_entry or key == field.name]
-        if not (within or is_entry or _is_scalar(message)):
-            continue
+        if within or is_entry or _is_scalar(message):
+            yield field, within
+
+
+def _fields_read(message: Any, wanted: Sequence[str | Tree]) -> Iterator[Any]:
+    """At any depth."""
+    for field, within in _wanted_fields(message, wanted):
+        yield field
+        if field.message_type:
+            yield from _fields_read(field.message_type, within)
+
+
+def _project(file: FileDescriptorProto, message: Any, wanted: Sequence[str | Tree]) -> str:
+    """Adds a message with only the wanted fields, and gives its name. It has no type that ptars would convert."""
+    projected = file.message_type.add(name=f"M{len(file.message_type)}")
+    for field, within in _wanted_fields(message, wanted):
         copy = projected.field.add(name=field.name, json_name=field.name, number=field.number, type=field.type)
         if field.message_type:
             copy.type_name = _project(file, field.message_type, within)
