@@ -15,7 +15,8 @@ _TIMEOUT_SECONDS = 30
 class IndependentClient:
     def __init__(self, servers: str) -> None:
         self.options: dict[str, Any] = {"bootstrap.servers": servers, "log_level": 2}
-        self.admin = AdminClient(self.options)
+        # If its first metadata names no controller, as a starved broker's may, it waits for the next.
+        self.admin = AdminClient(self.options | {"topic.metadata.refresh.interval.ms": 2000})
 
     def create(self, topic: str, partitions: int = 1, configs: dict[str, str] | None = None, replicas: int = 1) -> None:
         self.admin.create_topics([NewTopic(topic, partitions, replicas, config=configs or {})])[topic].result()
