@@ -160,7 +160,8 @@ class Simulation:
             raise CradError(f"the refit of {as_datetime(now):%Y-%m-%d} failed: {error}") from error
         record = trial.record(as_datetime(now), due, self._catalogue.served[-1], version)
         self._catalogue.conclude(record, trial.alert_rate, manual=False, now=as_datetime(now))
-        self._outcome.changes.append(Change(record.started_at, record.outcome, version, record.reason))
+        outcome = "not promoted" if record.outcome == "kept" else record.outcome
+        self._outcome.changes.append(Change(record.started_at, outcome, version, record.reason))
         if record.outcome == "promoted":
             self._models[version] = trial.challenger
             self._serve_from(row)
