@@ -34,6 +34,7 @@ class Measure(StrEnum):
     FRAUDS = "frauds"
     DAYS_OF_FRAUD = "days_of_fraud"
     FRAUD_MEAN = "fraud_mean"
+    FRAUD_RATE = "fraud_rate"
 
 
 class BehaviourFeature(NamedTuple):
@@ -65,13 +66,17 @@ class Usual(Frozen):
 
 
 class Behaviour(Frozen):
-    """`usual` stands in for history that is not known. The `label_` fields are for files."""
+    """`usual` stands in for history that is not known. The `label_` fields are for files.
+
+    A model of format 1 has no `fraud_rates`.
+    """
 
     entity: str | None = None
     amount: str | None = None
     horizons: tuple[Duration, ...] = Field(min_length=1, max_length=8)
     new_values: tuple[str, ...] = ()
     frauds_of: tuple[str, ...] = ()
+    fraud_rates: bool = False
     label_field: str | None = None
     label_delay: Duration | None = None
     label_time_field: str | None = None
@@ -112,7 +117,14 @@ class Behaviour(Frozen):
             columns += [BehaviourFeature(Measure.FRAUDS, entity, None, horizon) for horizon in self.horizons]
             columns += [BehaviourFeature(Measure.DAYS_OF_FRAUD, entity)]
             columns += [BehaviourFeature(Measure.FRAUD_MEAN, entity, self.amount)] * bool(self.amount)
-        return tuple(columns)
+        return (*columns, *self.rate_columns)
+
+    @property
+    def rate_columns(self) -> tuple[BehaviourFeature, ...]:
+        """Only the `entity` has its events counted, to divide its frauds by."""
+        if not (self.fraud_rates and self.entity and self.entity in self.frauds_of):
+            return ()
+        return tuple(BehaviourFeature(Measure.FRAUD_RATE, self.entity, None, horizon) for horizon in self.horizons)
 
     @property
     def names(self) -> tuple[str, ...]:

@@ -7,7 +7,7 @@ from crad_models.behaviour import Measure
 from crad_models.features import Floats, Labels, Schema
 from crad_models.recipe.evidence import foretells_fraud
 
-_FILLING = Measure.COUNT, Measure.SUM, Measure.FRAUDS
+_FILLING = Measure.COUNT, Measure.SUM, Measure.FRAUDS, Measure.FRAUD_RATE
 
 
 def limits_of(

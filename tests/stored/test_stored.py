@@ -247,7 +247,7 @@ def test_the_seed_and_the_snapshots_go_on_where_they_stopped(servers, sample):
         seen = EventHistory.read(
             table, sample.schema, read_own_features(table, sample.schema), hash_key(servers.settings)
         ).seen
-        return np.hstack([activity.update(seen)[0], frauds.values(seen)])
+        return frauds.values(seen, activity.update(seen)[0])
 
     def from_files(frame):
         earlier = read_table(sample.folder / "history.csv")

@@ -101,9 +101,7 @@ def read_features(table: Table, schema: Schema, history: Table | None = None) ->
         return features
     past, usable = _past(table, schema, features, history), ~features.blank()
     own = slice(len(past.seen) - len(table), None)
-    values = np.hstack(
-        [past.activity()[1][own], FraudHistory(past.behaviour, [past.confirmed()]).values(past.seen[own])]
-    )
+    values = FraudHistory(past.behaviour, [past.confirmed()]).values(past.seen[own], past.activity()[1][own])
     features.numbers[usable, -values.shape[1] :] = values[usable]
     return features
 

@@ -28,6 +28,7 @@ class FraudHistory:
     def __init__(self, behaviour: Behaviour, sources: Sequence[Mapping[str, ConfirmedFrauds]]) -> None:
         self._spans = np.array(behaviour.spans, np.float64)
         self._width = len(behaviour.spans) + 1 + bool(behaviour.amount)
+        self._rated = behaviour.frauds_of.index(behaviour.entity or "") if behaviour.rate_columns else None
         self._tables: dict[str, tuple[Hashes, Times, Doubles]] = {}
         for field in behaviour.frauds_of:
             parts = [source[field] for source in sources if field in source]
@@ -39,10 +40,13 @@ class FraudHistory:
             keys, known = keys[order], known[order]
             self._tables[field] = keys, known, _running(keys, known, amounts[order], self._spans)
 
-    def values(self, seen: EntityEvents) -> Doubles:
-        """The columns that follow the `activity_columns`. Only what was known before an event counts."""
+    def values(self, seen: EntityEvents, activity: Doubles) -> Doubles:
+        """All behaviour features, given the `activity_columns`. Only what was known before an event counts."""
         found = [_look_up(*table, self._spans, seen.hashes[field], seen.times) for field, table in self._tables.items()]
-        return np.hstack([np.zeros((len(seen), 0)), *(each[:, : self._width] for each in found)])
+        columns, horizons = [activity, *(each[:, : self._width] for each in found)], len(self._spans)
+        if self._rated is not None:
+            columns.append(found[self._rated][:, :horizons] / activity[:, :horizons].clip(min=1))
+        return np.hstack(columns)
 
 
 @compiled

@@ -70,7 +70,7 @@ class BehaviourTracker:
     def adopt(self, schema: Schema, decoder: EventDecoder) -> bool:
         """Says whether the state serves this schema too."""
         kinds = {state_kind(self._settings, each) for each in (schema, self._schema) if each.behaviour}
-        if not schema.behaviour or len(kinds) > 1 or schema.behaviour.frauds_of != self._behaviour.frauds_of:
+        if not schema.behaviour or len(kinds) > 1 or schema.behaviour.columns != self._behaviour.columns:
             return False
         if schema != self._schema:  # It may refuse other events, and has other typical values.
             self._drop_all()
@@ -112,7 +112,7 @@ class BehaviourTracker:
                 return None
             self._metrics.repeats.inc(repeats := int(np.count_nonzero(found.repeated)))
             self._metrics.uncounted.inc(len(seen) - repeats - int(np.count_nonzero(found.counted)))
-            values = np.hstack([found.values, self._shared.frauds.values(seen)])
+            values = self._shared.frauds.values(seen, found.values)
             events.features.numbers[:, -values.shape[1] :] = values
             entities = {field: seen.hashes[field] for field in self._behaviour.frauds_of}
             completed.append(replace(decoded, events=replace(events, entities=entities)))

@@ -31,6 +31,8 @@ def in_words(column: BehaviourFeature, value: float, usual: float) -> str:
             return f"{this} has had confirmed fraud, though little {lately}"
         case Measure.FRAUDS:
             return f"{this} has had {counted(value, 'confirmed fraud')} {lately}"
+        case Measure.FRAUD_RATE:
+            return f"{this} has had {value:.2g} confirmed frauds an event {lately}"
         case Measure.DAYS_OF_FRAUD | Measure.FRAUD_MEAN if not value:
             return f"{this} has had no confirmed fraud for a week"
         case Measure.DAYS_OF_FRAUD:

@@ -60,7 +60,9 @@ class BehaviourSettings(Section):
         """What a model keeps of this section. None if it asks for no features."""
         if not (self.entity or self.amount or self.new_values or self.frauds_of):
             return None
-        return Behaviour(**self.model_dump(include=set(Behaviour.model_fields)), label_field=label_field)
+        return Behaviour(
+            **self.model_dump(include=set(Behaviour.model_fields)), label_field=label_field, fraud_rates=True
+        )
 
     @model_validator(mode="after")
     def _check_features(self) -> Self:

@@ -10,7 +10,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from crad_models import Label
-from crad_models.features import Doubles, Floats, Mask
+from crad_models.features import Doubles, Floats
 from worker.registry.catalogue import Figure
 from worker.training.dataset import RefitDataset
 lazy from crad_models import Scores
@@ -20,15 +20,14 @@ _FAR = 3  # Standard errors.
 
 @dataclass(frozen=True)
 class Comparison:
-    """`before` and `after` mark the events that each model's share of `alerts` would go to."""
+    """Each model gets `alerts`. `places` has, for each, how many it would take to reach each event."""
 
     events: RefitDataset
     champion: Scores
     challenger: Scores
     alerts: float
     counted: Doubles
-    before: Mask
-    after: Mask
+    places: Doubles
 
     @classmethod
     def of(
@@ -39,28 +38,30 @@ class Comparison:
         counted = events.weights * np.where(unheard_of, _maturity(events, earlier), 1)
         wanted = max(rate * events.weights.sum(), events.is_fraud.sum(), events.weights[challenger.alert].sum())
         alerts = float(min(wanted, counted.sum() / 2))
-        before, after = (_top(each.score, counted, alerts) for each in (champion, challenger))
-        return cls(events, champion, challenger, alerts, counted, before, after)
+        places = np.array([_places(each.score, counted) for each in (champion, challenger)])
+        return cls(events, champion, challenger, alerts, counted, places)
 
     @property
     def caught(self) -> tuple[int, int]:
-        return int(self.before[self.events.is_fraud].sum()), int(self.after[self.events.is_fraud].sum())
+        before, after = (self.places[:, self.events.is_fraud] <= self.alerts).sum(axis=1).tolist()
+        return before, after
 
     @property
     def caught_outright(self) -> tuple[int, int]:
         """With as many alerts as the challenger raises, each counted in full."""
-        weights = self.events.weights
-        both = (
-            _top(each.score, weights, weights[self.challenger.alert].sum()) for each in (self.champion, self.challenger)
-        )
-        before, after = (int(each[self.events.is_fraud].sum()) for each in both)
+        weights, fraud = self.events.weights, self.events.is_fraud
+        places = np.array([_places(each.score, weights)[fraud] for each in (self.champion, self.challenger)])
+        before, after = (places <= weights[self.challenger.alert].sum()).sum(axis=1).tolist()
         return before, after
 
     @property
     def lead(self) -> float:
-        """The challenger's, in standard errors. Only the frauds on which the two differ are evidence."""
-        before, after = self.caught
-        return float((after - before) / np.sqrt(max(1, (self.before != self.after)[self.events.is_fraud].sum())))
+        """The challenger's, in standard errors.
+
+        It is averaged over all numbers of alerts up to twice as many, since few frauds change sides at any one.
+        """
+        before, after = self.places[:, self.events.is_fraud].clip(max=2 * self.alerts)
+        return float((before - after).sum() / (np.linalg.norm(before - after) or 1))
 
     @property
     def beat_chance(self) -> tuple[bool, bool]:
@@ -73,7 +74,7 @@ class Comparison:
         events, as_deployed, equal = (
             self.events,
             (self.champion.alert, self.challenger.alert),
-            (self.before, self.after),
+            tuple(self.places <= self.alerts),
         )
         groups = {
             "traffic, as deployed": (events.sampled, as_deployed),
@@ -101,7 +102,7 @@ def _maturity(events: RefitDataset, earlier: RefitDataset) -> float:
     return now / max(now, then) if now else 0
 
 
-def _top(score: Floats, counted: Doubles, alerts: float) -> Mask:
-    order, top = np.argsort(-score, kind="stable"), np.empty(len(score), np.bool_)
-    top[order] = counted[order].cumsum() <= alerts
-    return top
+def _places(score: Floats, counted: Doubles) -> Doubles:
+    order, places = np.argsort(-score, kind="stable"), np.empty(len(score))
+    places[order] = counted[order].cumsum()
+    return places

@@ -73,7 +73,7 @@ def judge(comparison: Comparison, rate: float, remembered: Mask, knew_fraud: boo
         return GateDecision(
             "kept", "most of its alerts go to events that are not known to be fraud, and the champion's do not"
         )
-    if comparison.lead >= _SURE:
+    if after > before and comparison.lead >= _SURE:
         return GateDecision("passed", f"it is better: it catches {counts}")
     if not knew_fraud and after >= before:
         return GateDecision("passed", "it is no worse, and the champion knew no fraud")

@@ -161,7 +161,7 @@ class StateStore:
         """Compiles the loops here, so that the first events do not hold up polling."""
         hashes = hash_values(np.array([b"a"]), self._key)
         seen = EntityEvents(np.zeros(1), np.zeros(1), dict.fromkeys(self._behaviour.texts, hashes))
-        FraudHistory(self._behaviour, []).values(seen)
+        FraudHistory(self._behaviour, []).values(seen, np.ones((1, len(self._behaviour.activity_columns))))
         if self._behaviour.entity:
             ActivityState(Activity(self._behaviour), StatePosition(MERGED), self._settings.behaviour, False).update(
                 seen, hashes

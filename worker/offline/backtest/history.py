@@ -82,8 +82,10 @@ class LabelledHistory:
         confirmed = {
             name: ConfirmedFrauds(seen.hashes[name], known[frauds], seen.amounts) for name in behaviour.frauds_of
         }
-        values = FraudHistory(behaviour, [first.confirmed(), confirmed]).values(live.seen[rows])
-        return Features(np.hstack([features.numbers[:, : -values.shape[1]], values]), features.categories)
+        own, activity = np.hsplit(features.numbers, [-len(behaviour.columns)])
+        history = FraudHistory(behaviour, [first.confirmed(), confirmed])
+        values = history.values(live.seen[rows], activity[:, : len(behaviour.activity_columns)])
+        return Features(np.hstack([own, values]), features.categories)
 
     @cached_property
     def _features(self) -> Features:
