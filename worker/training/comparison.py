@@ -71,24 +71,19 @@ class Comparison:
         return before, after
 
     def figures(self) -> list[Figure]:
-        events, as_deployed, equal = (
-            self.events,
-            (self.champion.alert, self.challenger.alert),
-            tuple(self.places <= self.alerts),
-        )
+        events, equal = self.events, self.places <= self.alerts
+        as_deployed = np.array([self.champion.alert, self.challenger.alert])
+        cleared = (events.labels != Label.UNLABELLED) & ~events.is_fraud
         groups = {
             "traffic, as deployed": (events.sampled, as_deployed),
             "known fraud, as deployed": (events.is_fraud, as_deployed),
-            "legit and low-risk, as deployed": (
-                (events.labels != Label.UNLABELLED) & ~events.is_fraud,
-                as_deployed,
-            ),
+            "legit and low-risk, as deployed": (cleared, as_deployed),
             "known fraud, with equal alerts": (events.is_fraud, equal),
             "fraud that was missed live, with equal alerts": (events.is_fraud & ~events.alerted, equal),
         }
         return [
-            Figure(name, int(rows.sum()), float(before[rows].mean()), float(after[rows].mean()))
-            for name, (rows, (before, after)) in groups.items()
+            Figure(name, int(rows.sum()), *alerts[:, rows].mean(axis=1).tolist())
+            for name, (rows, alerts) in groups.items()
             if rows.any()
         ]
 

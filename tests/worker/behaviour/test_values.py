@@ -130,6 +130,7 @@ def test_a_fraud_counts_from_when_it_became_known_and_never_for_itself():
     }
     found = values(frame, frauds_of=("card",), label_time_field="known")
     assert found["frauds(card, 7d)"].to_list() == [0, 0, 0.87, 1.4, 0.45]
+    assert found["fraud_rate(card, 7d)"].to_list() == (found["frauds(card, 7d)"] / found["count(card, 7d)"]).to_list()
     assert found["days_of_fraud(card)"].to_list() == [0, 0, 1, 3, 0]
     assert found["fraud_mean(amount, card)"].to_list() == [0, 0, 10, 20, 0]
     with pytest.raises(CradError, match=r"row 3: `known` .* became known"):

@@ -90,3 +90,12 @@ def test_a_merchants_id_is_a_category_unless_behaviour_features_follow_it(crad, 
     settings = load_settings()
     assert settings.events.categories == (() if has_time else ("merchant_id",))
     assert settings.behaviour.frauds_of == (("customer_id", "merchant_id") if has_time else ())
+
+
+@pytest.mark.parametrize(("name", "found"), [("TransactionAmt", True), ("tx_amt", True), ("dreamt", False)])
+def test_the_amount_is_found_under_its_usual_names(crad, name, found):
+    row = pl.int_range(500)
+    time = (1_760_000_000 + 600 * row).cast(pl.Int64)
+    pl.select((row % 70 + 0.5).alias(name), time=time, card_id=pl.format("c{}", row % 150)).write_parquet("a.parquet")
+    assert crad("init", "a.parquet").status == 0
+    assert (load_settings().behaviour.entity, load_settings().behaviour.amount) == ("card_id", name if found else None)
