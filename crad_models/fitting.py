@@ -100,14 +100,19 @@ def fit_detector(
 
 
 def recalibrated(
-    detector: Detector, traffic: Features, labels: Labels, times: Doubles, budget: AlertBudget
+    detector: Detector, traffic: Features, labels: Labels, times: Doubles, budget: AlertBudget, novel_share: float
 ) -> Detector:
-    """The same networks, with the cut-offs and the baseline of this plain sample of traffic."""
+    """The same networks, with the cut-offs and the baseline of this plain sample of traffic.
+
+    They spend `novel_share` of the budget on novel events, though it may allow more.
+    """
     scores, before = detector.score(traffic), detector.description
     if not np.isfinite([scores.score, scores.novelty]).all():
         raise ModelError(_DIVERGED)
+    spent = AlertBudget(rate=budget.rate, novel_share=novel_share)
+    calibration = calibrate(scores.score, scores.novelty, spent, scores.score[labels == Label.FRAUD], times)
     changes = {
-        "calibration": calibrate(scores.score, scores.novelty, budget, scores.score[labels == Label.FRAUD], times),
+        "calibration": calibration.model_copy(update={"budget": budget}),
         "baseline": Baseline.of(traffic, scores.score, before.numbers, _behaviour(detector.schema), _later_half(times)),
         "examples": before.examples.model_copy(update={"baseline": before.examples.baseline or before.baseline}),
         "training": before.training.model_copy(update={"calibration_rows": len(traffic)}),

@@ -20,6 +20,7 @@ from worker.settings import AlertSettings
 from worker.training.comparison import Comparison
 from worker.training.dataset import RefitDataset
 from worker.training.gate import GateDecision, Normal, decide
+from worker.training.novel_share import earned_novel_share
 from worker.training.surges import find_periods
 from worker.training.training_set import training_set
 
@@ -52,12 +53,13 @@ def train_challenger(
     recipe: Recipe = _RECIPE,
 ) -> Trial:
     """If the champion stays although its alert rate is off, it is the challenger itself, with new cut-offs."""
-    periods = find_periods(dataset, champion.score(dataset.features), budget.rate)
+    periods = find_periods(dataset, scores := champion.score(dataset.features), budget.rate)
+    novel_share = earned_novel_share(dataset, scores, budget, ~periods.faulty)
     normal, dataset = dataset[periods.normal], dataset[~periods.faulty]
     earlier, latest = dataset[: (cut := _first_judged(dataset, champion.description))], dataset[cut:]
 
     def calibrated(detector: Detector) -> Detector:
-        return recalibrated(detector, normal.features, normal.labels, normal.times, budget)
+        return recalibrated(detector, normal.features, normal.labels, normal.times, budget, novel_share)
 
     def compare(challenger: Detector) -> Comparison:
         return Comparison.of(
