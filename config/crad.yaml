@@ -88,7 +88,7 @@ behaviour:
 alerts:
   rate: 0.005 # The share of traffic that may raise an alert. `crad fit` freezes it in the model.
   per_day: null # Or, in place of rate, this many alerts a day. Each fit turns it into a share; see docs/refits.md.
-  novel_share: 0.1 # The part of those alerts that goes to novel events. Also frozen in the model.
+  novel_share: 0.1 # The part of those alerts that goes to novel events. Refits spend less if those are seldom fraud.
   reasons: 3 # The most reasons in an alert.
   include: [] # Fields to copy into an alert's `event`, beside those that the model reads.
 

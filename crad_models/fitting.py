@@ -38,6 +38,7 @@ def fit_detector(
     traffic: Mask | None = None,
     history_ms: Doubles | None = None,
     unread: Collection[str] = (),
+    hold_out: bool = True,
     budget: AlertBudget | None = None,
     recipe: Recipe | None = None,
     seed: int = 0,
@@ -50,6 +51,7 @@ def fit_detector(
     `traffic` marks the events that are a plain sample of traffic, which set the cut-offs. By default all are.
     `history_ms` is how much history each event's behaviour features had, by default enough.
     The fields that are named in `unread` stay in the schema, but their values make no difference.
+    Without `hold_out` it trains on all rows, for a caller who will set the cut-offs on other traffic.
     """
     budget, recipe, rng = budget or AlertBudget(), recipe or Recipe(), np.random.default_rng(seed)
     traffic = np.ones(len(labels), np.bool_) if traffic is None else traffic
@@ -76,7 +78,7 @@ def fit_detector(
     encoder = Encoder(numbers, categories, choose_device(device))
     inputs = training_inputs(encoder, features, labels, position)
     rows = TrainingRows(encoder, inputs, torch.from_numpy(labels).to(encoder.device))
-    held_out = _held_out(traffic)
+    held_out = _held_out(traffic & hold_out)
     behaviour = _behaviour(schema)
     networks, cleaned = train(rows, torch.from_numpy(held_out).to(encoder.device), behaviour, recipe, seed, progress)
 

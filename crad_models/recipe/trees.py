@@ -38,7 +38,7 @@ def boosted_trees(rows: TrainingRows, recipe: Recipe, seed: int, progress: Progr
     parameters = {
         "objective": "binary",
         "num_leaves": int(np.clip(frauds**0.7 / 5, 4, 127)),
-        "learning_rate": 0.04,
+        "learning_rate": min(0.04 / recipe.effort, 0.1),  # Fewer trees take longer steps.
         "max_delta_step": 1.5,
         "min_data_in_leaf": int(np.clip(in_bag * len(rows) / frauds / 4, 5, 50)),
         "lambda_l2": 5,

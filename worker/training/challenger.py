@@ -70,7 +70,8 @@ def train_challenger(
     known, comparison = _known_before(champion.description, earlier), compare(challenger)
     remembered, reset = challenger.score(known).alert[champion.score(known).alert], calibrated(champion)
     on_normal = Normal(*(each.score(normal.features) for each in (champion, challenger, reset)))
-    decision = decide(comparison, budget.rate, remembered, on_normal, champion.description.training.fraud > 0)
+    learned = champion.description.training.fraud, challenger.description.training.fraud
+    decision = decide(comparison, budget.rate, remembered, on_normal, learned)
     if decision.outcome == "recalibrate":
         challenger, comparison = reset, compare(reset)
     alerts = comparison.challenger.alert[latest.sampled]
@@ -116,6 +117,7 @@ def _fit(
         times=times,
         traffic=labels <= Label.LEGIT,
         unread=unread,
+        hold_out=False,
         budget=budget,
         recipe=recipe,
         seed=seed,

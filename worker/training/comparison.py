@@ -48,10 +48,10 @@ class Comparison:
 
     @property
     def caught_outright(self) -> tuple[int, int]:
-        """With as many alerts as the challenger raises, each counted in full."""
+        """With at least as many alerts as the challenger raises, each counted in full."""
         weights, fraud = self.events.weights, self.events.is_fraud
         places = np.array([_places(each.score, weights)[fraud] for each in (self.champion, self.challenger)])
-        before, after = (places <= weights[self.challenger.alert].sum()).sum(axis=1).tolist()
+        before, after = (places <= self._outright).sum(axis=1).tolist()
         return before, after
 
     @property
@@ -64,11 +64,21 @@ class Comparison:
         return float((before - after).sum() / (np.linalg.norm(before - after) or 1))
 
     @property
-    def beat_chance(self) -> tuple[bool, bool]:
-        """Whether each catches far more than a random choice of events would."""
-        expected = self.events.is_fraud.sum() * self.alerts / max(self.counted.sum(), 1)
-        before, after = (bool(each > expected + _FAR * np.sqrt(max(1, expected / 2))) for each in self.caught)
-        return before, after
+    def champion_beats_chance(self) -> bool:
+        """Where only its own alerts were reviewed, it must also have ranked those well."""
+        return self._beats_chance(self.caught[0], self.alerts / max(self.counted.sum(), 1))
+
+    @property
+    def challenger_beats_chance(self) -> bool:
+        return self._beats_chance(self.caught_outright[1], self._outright / max(self.events.weights.sum(), 1))
+
+    @property
+    def _outright(self) -> float:
+        return float(max(self.alerts, self.events.weights[self.challenger.alert].sum()))
+
+    def _beats_chance(self, caught: int, share: float) -> bool:
+        expected = share * self.events.is_fraud.sum()
+        return bool(caught > expected + _FAR * np.sqrt(max(1, expected * (1 - share))))
 
     def figures(self) -> list[Figure]:
         events, equal = self.events, self.places <= self.alerts

@@ -14,6 +14,7 @@ FEWEST_FRAUDS = 5
 """To judge on, so about 15 in all."""
 
 _SURE = 1  # Standard errors. Keeping a stale champion costs about as much as promoting its equal could.
+_MORE_LEARNED = 1.1  # Then it wins a tie: the test is too small to show all that it has gained.
 _OFF_BUDGET = 1.2
 _FLAT = 1e-3
 
@@ -31,11 +32,13 @@ class Normal(NamedTuple):
     reset: Scores
 
 
-def decide(comparison: Comparison, rate: float, remembered: Mask, normal: Normal, knew_fraud: bool) -> GateDecision:
-    """A champion that `knew_fraud` gives way only to evidence."""
+def decide(
+    comparison: Comparison, rate: float, remembered: Mask, normal: Normal, learned: tuple[int, int]
+) -> GateDecision:
+    """`learned` has how many frauds the champion and the challenger were trained on."""
     if has_collapsed(normal.challenger.score, rate):
         return GateDecision("refused", "it has collapsed: it gives all traffic about one score")
-    decision = judge(comparison, rate, remembered, knew_fraud)
+    decision = judge(comparison, rate, remembered, learned)
     if decision.outcome == "kept" and (off_budget := _off_budget(normal.champion.alert, normal.reset.alert, rate)):
         return GateDecision("recalibrate", f"it is the champion with new cut-offs, since {off_budget}")
     return decision
@@ -47,7 +50,7 @@ def has_collapsed(score: Floats, rate: float) -> bool:
     return bool(top - low <= _FLAT * abs(low) + 1e-9)
 
 
-def judge(comparison: Comparison, rate: float, remembered: Mask, knew_fraud: bool) -> GateDecision:
+def judge(comparison: Comparison, rate: float, remembered: Mask, learned: tuple[int, int]) -> GateDecision:
     """`remembered` has, for each earlier fraud that the champion catches, whether the challenger does too."""
     frauds, (before, after) = comparison.events.is_fraud.sum(), comparison.caught
     if _floods(comparison, rate):
@@ -61,13 +64,13 @@ def judge(comparison: Comparison, rate: float, remembered: Mask, knew_fraud: boo
             "the newer labels may be wrong: they say that the champion's alerts are no better than chance, and the "
             f"challenger has lost {(~remembered).sum():,} of {len(remembered):,} frauds that were known before",
         )
-    if not knew_fraud and frauds < FEWEST_FRAUDS and after >= before:
+    if not learned[0] and frauds < FEWEST_FRAUDS and after >= before:
         return GateDecision("passed", "the champion knew no fraud")
     if frauds < FEWEST_FRAUDS:
         return GateDecision("kept", f"too little evidence: {frauds} frauds to judge on, of {FEWEST_FRAUDS} needed")
     counts = f"{after:,} of the latest {frauds:,} frauds, and the champion {before:,}"
     counts += f", with {comparison.alerts:,.0f} alerts each"
-    if not comparison.beat_chance[1]:
+    if not comparison.challenger_beats_chance:
         return GateDecision("kept", f"it is not clearly better than chance: it catches {counts}")
     if comparison.caught_outright[1] < comparison.caught_outright[0] / 2:
         return GateDecision(
@@ -75,8 +78,8 @@ def judge(comparison: Comparison, rate: float, remembered: Mask, knew_fraud: boo
         )
     if after > before and comparison.lead >= _SURE:
         return GateDecision("passed", f"it is better: it catches {counts}")
-    if not knew_fraud and after >= before:
-        return GateDecision("passed", "it is no worse, and the champion knew no fraud")
+    if after >= before and learned[1] >= _MORE_LEARNED * learned[0]:
+        return GateDecision("passed", f"it is no worse, and has learned from more fraud: it catches {counts}")
     return GateDecision("kept", f"it is not clearly better: it catches {counts}")
 
 
@@ -94,7 +97,7 @@ def _labels_deny_champion(comparison: Comparison, rate: float) -> bool:
     """Then either the labels are wrong or fraud has changed. A champion that has gone quiet shows that it has."""
     sampled = comparison.events.sampled
     quiet = comparison.champion.alert[sampled].sum() < rate * sampled.sum() / RUNAWAY
-    return not quiet and not comparison.beat_chance[0]
+    return not quiet and not comparison.champion_beats_chance
 
 
 def _off_budget(alerts: Mask, with_new_cutoffs: Mask, rate: float) -> str | None:

@@ -32,8 +32,8 @@ def compare(*groups, missed_before=0, champion_cutoff=1 - RATE):
     return Comparison.of(events, earlier, *both, RATE)
 
 
-def verdict(comparison, remembered=(True,) * 40, knew_fraud=True):
-    return judge(comparison, RATE, np.array(remembered), knew_fraud)
+def verdict(comparison, remembered=(True,) * 40, learned=(100, 100)):
+    return judge(comparison, RATE, np.array(remembered), learned)
 
 
 def test_it_passes_for_catching_clearly_more_with_equal_alerts():
@@ -48,6 +48,12 @@ def test_it_passes_for_catching_clearly_more_with_equal_alerts():
 def test_a_tie_a_small_lead_or_a_loss_keeps_the_champion(found, lost):
     groups = (60, FRAUD, HIT, HIT), (found, FRAUD, MISS, HIT), (lost, FRAUD, HIT, MISS), (1, FRAUD, MISS, MISS)
     assert verdict(compare(*groups)).outcome == "kept"
+
+
+@pytest.mark.parametrize(("lost", "outcome"), [(0, "passed"), (3, "kept")])
+def test_a_challenger_that_has_learned_from_more_fraud_wins_a_tie(lost, outcome):
+    comparison = compare((60, FRAUD, HIT, HIT), (lost, FRAUD, HIT, MISS), (1, FRAUD, MISS, MISS))
+    assert verdict(comparison, learned=(100, 150)).outcome == outcome
 
 
 @pytest.mark.parametrize(("chargebacks", "outcome"), [(0, "passed"), (30, "kept")])
@@ -95,14 +101,14 @@ def test_earlier_fraud_may_be_lost_only_if_the_labels_bear_out_the_champion_or_i
 
 def test_random_events_labelled_fraud_are_no_reason_to_change():
     noise = [(1, FRAUD, *scores) for scores in 0.99 * np.random.default_rng(2).random((1000, 2))]
-    assert verdict(compare(*noise)).outcome == "kept"
+    assert verdict(compare(*noise), learned=(100, 2100)).outcome == "kept"
 
 
 @pytest.mark.parametrize(
     ("frauds", "knew_fraud", "outcome"), [(4, True, "kept"), (4, False, "passed"), (5, True, "passed")]
 )
 def test_with_too_little_evidence_only_a_champion_that_knew_no_fraud_is_replaced(frauds, knew_fraud, outcome):
-    assert verdict(compare((frauds, FRAUD, MISS, HIT)), knew_fraud=knew_fraud).outcome == outcome
+    assert verdict(compare((frauds, FRAUD, MISS, HIT)), learned=(100 * knew_fraud, 100)).outcome == outcome
 
 
 def test_a_challenger_that_spends_its_alerts_on_unreviewed_events_is_not_promoted_for_sorting_the_champions():
@@ -117,4 +123,7 @@ def test_a_challenger_that_spends_its_alerts_on_unreviewed_events_is_not_promote
 def test_with_no_labels_a_champion_that_knows_fraud_can_only_get_new_cutoffs(share, knows_fraud, outcome):
     score = np.linspace(0, 1, EVENTS)
     normal = Normal(*(Scores(score, score, score, score > 1 - each) for each in (share, RATE, RATE)))
-    assert decide(compare((0, FRAUD, HIT, HIT)), RATE, np.zeros(40, bool), normal, knows_fraud).outcome == outcome
+    assert (
+        decide(compare((0, FRAUD, HIT, HIT)), RATE, np.zeros(40, bool), normal, (100 * knows_fraud, 100)).outcome
+        == outcome
+    )
