@@ -8,7 +8,6 @@ import numpy as np
 
 from crad_models import AlertBudget, Detector, Features, Label, Recipe, fit_detector
 from crad_models.description import Description
-from crad_models.fitting import recalibrated
 from crad_models.recipe.options import Progress
 from worker.errors import CradError
 from worker.events.times import DAY_MS
@@ -18,6 +17,7 @@ from worker.policy.budget import daily_budget, stated_budget
 from worker.registry.catalogue import Figure, RefitRecord
 from worker.settings import AlertSettings
 from worker.training.comparison import Comparison
+from worker.training.cutoffs import with_cutoffs
 from worker.training.dataset import RefitDataset
 from worker.training.gate import GateDecision, Normal, decide
 from worker.training.novel_share import earned_novel_share
@@ -59,7 +59,7 @@ def train_challenger(
     earlier, latest = dataset[: (cut := _first_judged(dataset, champion.description))], dataset[cut:]
 
     def calibrated(detector: Detector) -> Detector:
-        return recalibrated(detector, normal.features, normal.labels, normal.times, budget, novel_share)
+        return with_cutoffs(detector, normal, budget, novel_share)
 
     def compare(challenger: Detector) -> Comparison:
         return Comparison.of(
