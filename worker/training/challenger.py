@@ -21,7 +21,7 @@ from worker.training.cutoffs import with_cutoffs
 from worker.training.dataset import RefitDataset
 from worker.training.gate import GateDecision, Normal, decide
 from worker.training.novel_share import earned_novel_share
-from worker.training.surges import find_periods
+from worker.training.surges import extremes, find_periods
 from worker.training.training_set import training_set
 
 log = logging.getLogger(__name__)
@@ -53,22 +53,25 @@ def train_challenger(
     recipe: Recipe = _RECIPE,
 ) -> Trial:
     """If the champion stays although its alert rate is off, it is the challenger itself, with new cut-offs."""
-    periods = find_periods(dataset, scores := champion.score(dataset.features), budget.rate)
+    scores = champion.score(dataset.features)
+    periods = find_periods(dataset, scores, budget.rate, extremes(dataset.features, champion.description))
     novel_share = earned_novel_share(dataset, scores, budget, ~periods.faulty)
     normal, dataset = dataset[periods.normal], dataset[~periods.faulty]
     earlier, latest = dataset[: (cut := _first_judged(dataset, champion.description))], dataset[cut:]
-
-    def calibrated(detector: Detector) -> Detector:
-        return with_cutoffs(detector, normal, budget, novel_share)
 
     def compare(challenger: Detector) -> Comparison:
         return Comparison.of(
             latest, earlier, champion.score(latest.features), challenger.score(latest.features), budget.rate
         )
 
-    challenger = calibrated(_fit(champion, earlier, budget, seed, progress, recipe))
+    challenger = with_cutoffs(
+        _fit(champion, earlier, budget, seed, progress, recipe), normal, budget, novel_share, trained=True
+    )
     known, comparison = _known_before(champion.description, earlier), compare(challenger)
-    remembered, reset = challenger.score(known).alert[champion.score(known).alert], calibrated(champion)
+    remembered, reset = (
+        challenger.score(known).alert[champion.score(known).alert],
+        with_cutoffs(champion, normal, budget, novel_share, trained=False),
+    )
     on_normal = Normal(*(each.score(normal.features) for each in (champion, challenger, reset)))
     learned = champion.description.training.fraud, challenger.description.training.fraud
     decision = decide(comparison, budget.rate, remembered, on_normal, learned)

@@ -12,10 +12,13 @@ _LATEST_MS = 2 * DAY_MS
 _SURE = 2  # Standard errors.
 
 
-def with_cutoffs(detector: Detector, normal: RefitDataset, budget: AlertBudget, novel_share: float) -> Detector:
-    """They are those of the `normal` traffic, or of its last days if scores are creeping up.
+def with_cutoffs(
+    detector: Detector, normal: RefitDataset, budget: AlertBudget, novel_share: float, trained: bool
+) -> Detector:
+    """They are those of the `normal` traffic, or of its last days if they would be clearly wrong for those.
 
-    Scores do while behaviour features fill. A leap is a wave of fraud, which must not raise the cut-offs.
+    Scores creep up while behaviour features fill. A leap is a wave of fraud, which must not raise the cut-offs. And
+    if it was `trained` on more of these frauds than the budget covers, their scores set the cut-off too high.
     """
 
     def on(traffic: RefitDataset) -> Detector:
@@ -23,4 +26,6 @@ def with_cutoffs(detector: Detector, normal: RefitDataset, budget: AlertBudget, 
 
     usual, latest = on(normal), normal[normal.times >= np.quantile(normal.times, 0.999) - _LATEST_MS]
     alerts, expected = usual.score(latest.features).alert.sum(), budget.rate * len(latest)
-    return on(latest) if expected + _SURE * np.sqrt(expected) < alerts < RUNAWAY * expected else usual
+    creeping = expected + _SURE * np.sqrt(expected) < alerts < RUNAWAY * expected
+    crowded = trained and normal.is_fraud.mean() > budget.rate and alerts < expected - _SURE * np.sqrt(expected)
+    return on(latest) if creeping or crowded else usual

@@ -1,10 +1,11 @@
-"""Finds the stretches of time in which a model's scores surge: waves of fraud, and faults in the data. No IO."""
+"""Finds the stretches of time in which scores surge or a field leaps: waves of fraud, and faults in the data. No IO."""
 
 from typing import NamedTuple
 
 import numpy as np
 
-from crad_models.features import Floats, Mask
+from crad_models.description import Description
+from crad_models.features import Features, Floats, Mask
 from worker.events.times import DAY_MS, Times
 from worker.training.dataset import RefitDataset
 lazy from crad_models import Scores
@@ -27,8 +28,11 @@ class Periods(NamedTuple):
     normal: Mask
 
 
-def find_periods(dataset: RefitDataset, scores: Scores, rate: float) -> Periods:
-    """A surge that is not confirmed as fraud is taken for a fault, until it has lasted or recurred."""
+def find_periods(dataset: RefitDataset, scores: Scores, rate: float, extreme: Mask) -> Periods:
+    """A surge that is not confirmed as fraud is taken for a fault, until it has lasted or recurred.
+
+    So is a stretch in which most values of a field are `extreme`, even if the scores are unmoved.
+    """
     sampled = np.flatnonzero(dataset.sampled)
     times = dataset.times[sampled]
     latest = np.quantile(times, 0.999)  # Not a stray time.
@@ -59,11 +63,27 @@ def find_periods(dataset: RefitDataset, scores: Scores, rate: float) -> Periods:
             if (above[each] & dataset.sampled[each]).sum() > _SURGE * expected + 3 * np.sqrt(expected):
                 surging[number] = True
                 faulty[number] |= (above & is_fraud)[each].sum() < CONFIRMED_SHARE * weights[each][above[each]].sum()
+    shifted = np.array([extreme[each][dataset.sampled[each]].mean(axis=0) > 1 / 2 for each in stretches])
+    lasting = np.average(shifted[-len(recent) :], axis=0, weights=lengths) >= 1 / 2
+    unconfirmed = [is_fraud[each].sum() < CONFIRMED_SHARE * weights[each].sum() for each in stretches]
+    broken = np.pad(shifted[:, ~lasting].any(axis=1) & unconfirmed, 1)
+    broken = broken[:-2] | broken[1:-1] | broken[2:]  # It began and ended in the stretches beside.
+    if not (broken | surging)[-len(recent) :].all():
+        faulty, surging = faulty | broken, surging | broken
     weekly = _weekly(faulty, np.array([own[0] for own in own_times]), np.array([np.median(own) for own in own_times]))
     stretch = starts.searchsorted(np.arange(len(dataset)), side="right") - 1
     return Periods(
         (faulty & ~weekly)[stretch] & (stretch >= 0), present & dataset.sampled & ~(surging & ~weekly)[stretch]
     )
+
+
+def extremes(features: Features, champion: Description) -> Mask:
+    """For each event and each of its own numbers, whether that is below the usual range, and whether above."""
+    schema = champion.event_schema
+    fields = [field for field, name in enumerate(schema.own_numbers) if name not in schema.derived]
+    low, high = np.array([champion.numbers[field].usual_range for field in fields], np.float32).reshape(-1, 2).T
+    values = features.numbers[:, fields]
+    return np.hstack([values < low, values > high])
 
 
 def _weekly(marked: Mask, starts: Times, middles: Times) -> Mask:

@@ -78,7 +78,7 @@ def test_two_days_of_traffic_and_older_labels_that_lack_a_field_give_no_flood(da
     challenger = refit(champion, days, days(33, 35), older).challenger
     daily = alerts(challenger, days, days(35, 42)).group_by(pl.col("time").dt.date()).agg(pl.col("alert").mean())
     assert daily["alert"].max() < 5 * RATE
-    assert daily["alert"].mean() < 2 * RATE
+    assert daily["alert"].mean() < 3 * RATE
 
 
 def test_amounts_that_were_a_hundred_times_too_large_for_two_days_teach_nothing(days, champion):

@@ -10,13 +10,15 @@ EACH_DAY, DAYS = 4000, 28
 STEADY = np.arange(DAYS * EACH_DAY) / EACH_DAY
 
 
-def periods(days, surging, reported=0):
+def periods(days, surging, reported=0, extreme=False):
     """A fifth of the surging events score high, and `reported` of those are known to be fraud."""
     draws, score = np.random.default_rng(0).random((2, len(days)))
     high = surging & (draws < 0.2)
     labels = np.where(high & (draws < 0.2 * reported), Label.FRAUD, Label.UNLABELLED)
     dataset = RefitDataset(Features(np.zeros((len(days), 0))), days * DAY_MS, labels, high, draws >= 0, 1)
-    return find_periods(dataset, Scores(score + high, score, score, high), 0.005)
+    return find_periods(
+        dataset, Scores(score + high, score, score, high), 0.005, np.broadcast_to(extreme, len(days))[:, None]
+    )
 
 
 @pytest.mark.parametrize(
@@ -41,3 +43,11 @@ def test_confirmed_fraud_is_learned_from_but_sets_no_cutoff():
 def test_an_hour_that_brings_more_events_than_two_weeks_is_still_a_fault():
     days = np.append(STEADY, DAYS + np.linspace(0, 1 / 24, 80_000))
     assert periods(days, days >= DAYS).faulty[days >= DAYS].mean() > 0.98
+
+
+@pytest.mark.parametrize(("start", "stop", "is_fault"), [(20.3, 22.1, True), (18, 28, False)])
+def test_a_field_that_leaps_is_a_fault_though_no_score_moves(start, stop, is_fault):
+    extreme = (start <= STEADY) & (stop > STEADY)
+    faulty, _ = periods(STEADY, STEADY < 0, extreme=extreme)
+    assert set(faulty[extreme]) == {is_fault}
+    assert faulty[~extreme].mean() < 0.06
