@@ -1,5 +1,6 @@
 """Workers under the faults that users of similar systems have met, in both ways of delivery where they differ."""
 
+import json
 import re
 import shutil
 import signal
@@ -196,7 +197,8 @@ def test_scoring_goes_on_while_redis_is_silent_or_read_only(real, crad, model_fi
             for done, (words, (begin, end)) in enumerate(faults.items()):
                 worker.wait_until(lambda: worker.ready() and worker.metrics()["crad_trainer_leader"])
                 begin()
-                crad("label", payments["event_id"][done], "legit")
+                verdict = {"event_id": payments["event_id"][done], "label": "legit"}
+                real.client.send(real.topics.feedback, [(None, json.dumps(verdict).encode())])
                 real.send(records[100 * done : 100 * (done + 1)])
                 worker.wait_until(lambda done=done: real.committed() == 100 * (done + 1))
                 worker.wait_until(lambda words=words: words in worker.log())
