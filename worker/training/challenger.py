@@ -68,10 +68,8 @@ def train_challenger(
         _fit(champion, earlier, budget, seed, progress, recipe), normal, budget, novel_share, trained=True
     )
     known, comparison = _known_before(champion.description, earlier), compare(challenger)
-    remembered, reset = (
-        challenger.score(known).alert[champion.score(known).alert],
-        with_cutoffs(champion, normal, budget, novel_share, trained=False),
-    )
+    remembered = challenger.score(known).alert[champion.score(known).alert]
+    reset = with_cutoffs(champion, normal, budget, novel_share, trained=False)
     on_normal = Normal(*(each.score(normal.features) for each in (champion, challenger, reset)))
     learned = champion.description.training.fraud, challenger.description.training.fraud
     decision = decide(comparison, budget.rate, remembered, on_normal, learned)

@@ -6,6 +6,7 @@ chargebacks have come for its time.
 """
 
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
@@ -46,7 +47,7 @@ class Comparison:
         before, after = (self.places[:, self.events.is_fraud] <= self.alerts).sum(axis=1).tolist()
         return before, after
 
-    @property
+    @cached_property
     def caught_outright(self) -> tuple[int, int]:
         """With at least as many alerts as the challenger raises, each counted in full."""
         weights, fraud = self.events.weights, self.events.is_fraud

@@ -24,7 +24,7 @@ def with_cutoffs(
     def on(traffic: RefitDataset) -> Detector:
         return recalibrated(detector, traffic.features, traffic.labels, traffic.times, budget, novel_share)
 
-    usual, latest = on(normal), normal[normal.times >= np.quantile(normal.times, 0.999) - _LATEST_MS]
+    usual, latest = on(normal), normal[normal.times >= normal.end - _LATEST_MS]
     alerts, expected = usual.score(latest.features).alert.sum(), budget.rate * len(latest)
     creeping = expected + _SURE * np.sqrt(expected) < alerts < RUNAWAY * expected
     crowded = trained and normal.is_fraud.mean() > budget.rate and alerts < expected - _SURE * np.sqrt(expected)

@@ -67,6 +67,11 @@ class RefitDataset:
         return np.asarray(self.labels == Label.FRAUD)
 
     @property
+    def end(self) -> float:
+        """The time at which the traffic ends, but for a few stray times."""
+        return float(np.quantile(self.times[self.sampled], 0.999))
+
+    @property
     def weights(self) -> NDArray[np.float64]:
         """How many events each row stands for. All labelled events are here."""
         return np.where(self.labels == Label.UNLABELLED, self.weight, 1.0)

@@ -13,7 +13,7 @@ _LEAST = 0.2  # Of the budget's share. A new attack shows first among novel even
 
 
 def earned_novel_share(dataset: RefitDataset, champion: Scores, budget: AlertBudget, sound: Mask) -> float:
-    """The budget's, times the precision of novel alerts over that of the weakest alerts on known fraud, up to 1.
+    """The budget's, times the precision of novel alerts over that of the weakest target alerts, up to 1.
 
     Only the `sound` events count.
     """

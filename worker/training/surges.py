@@ -35,8 +35,9 @@ def find_periods(dataset: RefitDataset, scores: Scores, rate: float, extreme: Ma
     """
     sampled = np.flatnonzero(dataset.sampled)
     times = dataset.times[sampled]
-    latest = np.quantile(times, 0.999)  # Not a stray time.
-    first = min(int(times.searchsorted(latest - _PRESENT_MS)), max(0, len(times) - round(_ALERTS_IN_PRESENT / rate)))
+    first = min(
+        int(times.searchsorted(dataset.end - _PRESENT_MS)), max(0, len(times) - round(_ALERTS_IN_PRESENT / rate))
+    )
     present = np.arange(len(dataset)) >= sampled[first]
     count = int(np.clip(len(sampled) * rate / _ALERTS_A_STRETCH, 1, _MOST_STRETCHES))
     starts = sampled[np.arange(count) * len(sampled) // count]
